@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 
 from sendledger.testing import TestLedger
 from tests.support.adapters import Deployment
+from tests.support.brokers import RabbitMQ, Redis
 from tests.support.messages import SECRET
 from tests.support.missing import missing
 from tests.support.postgres import HOW_TO_INSTALL, Postgres, ThrowawayPostgres, find_programs
@@ -57,6 +58,26 @@ def own_postgres():
     """A server that this test alone uses, and may stop, crash and start."""
     with _throwaway() as server:
         yield server
+
+
+@pytest.fixture
+def redis():
+    """A server that this test alone uses."""
+    with _broker(Redis) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def rabbitmq():
+    """Slow to start, so tests share it, each with queue names of its own."""
+    with _broker(RabbitMQ) as server:
+        yield server
+
+
+def _broker(kind):
+    if kind.program is None:
+        missing(kind.__name__, f"sudo apt-get install {kind.package}")
+    return kind()
 
 
 @pytest.fixture

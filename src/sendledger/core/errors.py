@@ -58,3 +58,7 @@ class TooManyRequests(SendLedgerError):
 
 class AccountsUnavailable(SendLedgerError):
     """The application's account look-up failed. The same call may work later."""
+
+
+class QueueUnavailable(SendLedgerError):
+    """The queue cannot be reached, or refuses us. Mail waits in the ledger meanwhile."""

@@ -1,0 +1,1 @@
+"""Delivery through a queue that carries ids. The ledger stays the truth."""

@@ -1,0 +1,91 @@
+"""What every queue declares and does. It may repeat, reorder, delay or lose anything."""
+
+import asyncio
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Annotated, Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
+
+from pydantic import Field, StringConstraints
+
+from sendledger.core.fields import Section
+from sendledger.core.finding import Finding
+from sendledger.core.message import Lane
+
+#: At 35 bytes an id, the largest parcel is 18 kB.
+MAX_PARCEL_SIZE = 500
+
+_ID = re.compile(r"[0-9a-f]{32}")
+
+
+class QueueSettings(Section):
+    """The keys that `[queue]` takes. Each type adds its own."""
+
+    type: str
+    name: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,47}$")] = (
+        "sendledger"
+    )
+    consume: bool = True  # False leaves that to the application's workers, or to pushes.
+    parcel_size: int = Field(default=25, ge=1, le=MAX_PARCEL_SIZE)
+    max_published: int = Field(default=1000, ge=1, le=20_000)  # Ids, for each lane and provider.
+
+    def queue_of(self, lane: Lane) -> str:
+        return f"{self.name}-{lane}"
+
+
+class Parcel(NamedTuple):
+    """One entry in a queue."""
+
+    lane: Lane
+    ids: tuple[str, ...]
+    #: New each time that these ids are published, or the queue's own dedup would swallow them.
+    key: str
+
+
+class Deliver(Protocol):
+    async def __call__(self, ids: Sequence[str], *, max_delay: float = 0) -> float | None:
+        """Send those that are due, and return once the ledger has committed the results.
+
+        None means acknowledge. Seconds, at most `max_delay`, mean bring the parcel back then.
+        If it raises, acknowledge nothing.
+        """
+
+
+S = TypeVar("S", bound=QueueSettings)
+
+
+class Queue(ABC, Generic[S]):
+    """`__init__` opens nothing. After `close` it may be used again, on another event loop."""
+
+    settings_type: ClassVar[type[QueueSettings]]
+
+    def __init__(self, settings: S) -> None:
+        self.settings = settings
+
+    @abstractmethod
+    async def publish(self, parcel: Parcel) -> None:
+        """Raises `QueueUnavailable` unless the queue has taken it."""
+
+    @abstractmethod
+    async def consume(self, deliver: Deliver, stopping: asyncio.Event) -> None:
+        """Hand parcels to `deliver`, riding out outages. Once `stopping`, finish them and return.
+
+        No parcel of another lane may hold up an urgent one.
+        """
+
+    @abstractmethod
+    async def diagnose(self) -> Sequence[Finding]:
+        """Check the connection and the set-up, without publishing anything."""
+
+    async def close(self) -> None:
+        """Let go of connections."""
+
+
+AnyQueue = Queue[Any]
+
+
+def ids_in(value: object) -> list[str] | None:
+    """None unless it is a parcel's list of ids: others may write to the same queue."""
+    if not isinstance(value, list) or len(value) > MAX_PARCEL_SIZE:
+        return None
+    return value if all(isinstance(id, str) and _ID.fullmatch(id) for id in value) else None
