@@ -1,0 +1,116 @@
+"""Pulling one lane's parcels, several at a time, and settling each with an ack or a nack."""
+
+import asyncio
+import math
+from contextlib import suppress
+from typing import Any
+
+from sendledger.core.errors import QueueUnavailable
+from sendledger.logs import describe, log
+from sendledger.providers.infrai import api
+from sendledger.queues.base import Deliver
+from sendledger.queues.infrai import calls
+from sendledger.queues.infrai.client import Missing
+from sendledger.queues.infrai.lanes import LaneQueue
+
+IDS_IN_HAND = 200
+#: Infrai's own cap is not documented.
+MAX_ENTRIES = 10
+FIRST_PAUSE = 0.05
+MAX_PAUSE_IN_OUTAGE = 10
+#: How long a stop waits for a pull under way, whose parcels would otherwise stay hidden.
+STOP_GRACE = 1
+
+
+class Puller:
+    def __init__(
+        self, queue: LaneQueue, deliver: Deliver, *, parcel_size: int, max_pause: float
+    ) -> None:
+        self._queue, self._deliver = queue, deliver
+        self._parcel_size, self._max_pause = parcel_size, max_pause
+        self._in_hand: dict[asyncio.Task[None], int] = {}  # With the number of ids in each.
+        self._failures = 0
+        self._could_not_deliver = False
+
+    async def run(self, stopping: asyncio.Event) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            pulling = tasks.create_task(self._keep_pulling(tasks, stopping))
+            await stopping.wait()
+            self._queue.published.set()  # Ends an idle pause.
+            await asyncio.wait([pulling], timeout=STOP_GRACE)
+            pulling.cancel()
+
+    async def _keep_pulling(self, tasks: asyncio.TaskGroup, stopping: asyncio.Event) -> None:
+        pause = FIRST_PAUSE
+        while not stopping.is_set():
+            room = IDS_IN_HAND - sum(self._in_hand.values())
+            if self._could_not_deliver:  # Pulling on would only hide more parcels.
+                self._could_not_deliver = False
+                await pause_for(self._max_pause, stopping)
+            elif room <= 0:
+                await asyncio.wait(self._in_hand, return_when=asyncio.FIRST_COMPLETED)
+            elif entries := await self._pull(room):
+                pause = FIRST_PAUSE
+                for entry in entries:
+                    task = tasks.create_task(self._settle(entry))
+                    self._in_hand[task] = len(calls.ids_of(entry) or ()) or 1
+                    task.add_done_callback(self._in_hand.pop)
+            elif self._failures:
+                await pause_for(outage_pause(self._failures), stopping)
+            else:
+                await pause_for(pause, self._queue.published)
+                pause = min(1.5 * pause, self._max_pause)
+
+    async def _pull(self, room: int) -> list[dict[str, Any]]:
+        count = min(math.ceil(room / self._parcel_size), MAX_ENTRIES)
+        self._queue.published.clear()
+        try:
+            entries = _entries_in(await self._queue.post(calls.consume(self._queue.name, count)))
+        except QueueUnavailable as error:
+            self._failures += 1
+            log.warning("queue_unavailable", queue=self._queue.name, error=str(error))
+            return []
+        self._failures = 0
+        return entries
+
+    async def _settle(self, entry: dict[str, Any]) -> None:
+        name, handle, ids = self._queue.name, calls.handle_of(entry), calls.ids_of(entry)
+        delay: float | None = 0  # Nacked until Infrai moves it to the dead-letter queue.
+        if ids is None:
+            log.warning("not_a_parcel", queue=name, note="An entry is not ours, and is refused.")
+        else:
+            try:
+                delay = await self._deliver(ids, max_delay=calls.MAX_DELAY)
+            except Exception as error:  # It comes back after the visibility timeout.
+                self._could_not_deliver = True
+                log.warning("parcel_not_delivered", queue=name, error=describe(error))
+                return
+        if handle is None:
+            log.warning("parcel_not_settled", queue=name, error="Infrai gave it no id.")
+            return
+        call = calls.ack(name, handle) if delay is None else calls.nack(name, handle, delay)
+        try:
+            with suppress(Missing):  # Another consumer has settled it.
+                await self._queue.client.post(call)
+        except QueueUnavailable as error:
+            log.warning("parcel_not_settled", queue=name, error=str(error))
+
+
+def outage_pause(failures: int) -> float:
+    return min(0.25 * 2.0 ** min(failures, 10), MAX_PAUSE_IN_OUTAGE)
+
+
+async def pause_for(seconds: float, unless: asyncio.Event) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await unless.wait()
+
+
+def _entries_in(data: object) -> list[dict[str, Any]]:
+    entries = api.records_in(data, "messages", "items")
+    if entries is None:
+        raise QueueUnavailable(
+            "Infrai's reply to /v1/queue/consume has neither `messages` nor `items`. "
+            "Upgrade sendledger, or report this."
+        )
+    return entries

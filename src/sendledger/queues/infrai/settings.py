@@ -1,0 +1,19 @@
+"""The keys that `[queue]` takes for Infrai."""
+
+from typing import Annotated
+
+from pydantic import Field, SecretStr
+
+from sendledger.providers.http_client import UrlAndKeySettings
+from sendledger.queues.base import QueueSettings
+
+
+class InfraiQueueSettings(UrlAndKeySettings, QueueSettings):
+    key_variable = "INFRAI_API_KEY"
+
+    #: With it, Infrai pushes parcels to `base_url` and nothing is pulled.
+    push_secret: Annotated[SecretStr, Field(min_length=32)] | None = None
+
+    @property
+    def dead_letter_queue(self) -> str:
+        return f"{self.name}-dead"
