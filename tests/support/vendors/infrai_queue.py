@@ -13,6 +13,7 @@ import time
 import uuid
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import takewhile
 
 from tests.support.vendors.base import Refused
 from tests.support.vendors.infrai import TEXT, InfraiApi, failure, success
@@ -215,7 +216,8 @@ class InfraiQueues(InfraiApi):
         if not (stored := self.queues.get(queue)):
             raise Refused(failure(404, "QUEUE_NOT_FOUND", retryable=False))
         oldest = self.now() - stored.options.get("message_retention_days", MAX_RETENTION_DAYS) * DAY
-        stored.entries = {id: e for id, e in stored.entries.items() if e.published_at > oldest}
+        for entry in list(takewhile(lambda e: e.published_at <= oldest, stored.entries.values())):
+            del stored.entries[entry.message_id]
         return stored
 
     def _named(self, body):

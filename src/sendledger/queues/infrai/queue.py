@@ -107,7 +107,8 @@ async def _subscribe(queue: LaneQueue, stopping: asyncio.Event) -> None:
         failures = 0
         while not stopping.is_set():
             try:
-                return await queue.ensure()
+                await queue.ensure()
+                return
             except QueueUnavailable as error:
                 failures += 1
                 log.warning("queue_unavailable", queue=queue.name, error=str(error))
