@@ -10,6 +10,8 @@ from typing import Annotated
 import typer
 
 from sendledger.cli import (
+    copy,
+    cron,
     dead_letters,
     demo,
     doctor,
@@ -42,6 +44,7 @@ COMMANDS: list[Command] = [
     serve.serve,
     schedule.schedule,
     schedule.catch_up,
+    cron.cron,
     status.status,
     dead_letters.dead_letters,
     trace.trace,
@@ -58,6 +61,7 @@ COMMANDS: list[Command] = [
     doctor.doctor,
     maintenance.migrate,
     maintenance.restored,
+    copy.copy,
 ]
 
 app = typer.Typer(

@@ -13,7 +13,7 @@ from sqlalchemy import Connection, event, exc, literal_column, select
 from sendledger.core.clock import Clock
 from sendledger.core.errors import LedgerUnavailable, WrongDatabase
 from sendledger.core.text import one_line
-from sendledger.ledger import dialects, schema, tables
+from sendledger.ledger import dialects, fence, schema, tables
 from sendledger.ledger.transaction import Transaction
 from sendledger.ledger.watchdog import Watch, Watchdog
 
@@ -68,13 +68,20 @@ class Database:
     def close(self) -> None:
         self._engine.dispose()
 
-    def write(self) -> AbstractContextManager[Transaction]:
+    @contextmanager
+    def write(self) -> Iterator[Transaction]:
         self.open()
-        return self._transaction(write=True, timeout=self.timeout)
+        with self._transaction(write=True, timeout=self.timeout) as tx:
+            fence.refuse_if_fenced(tx)
+            yield tx
 
     def read(self) -> AbstractContextManager[Transaction]:
         self.open()
         return self._transaction(write=False, timeout=self.timeout)
+
+    def maintain(self, timeout: float) -> AbstractContextManager[Transaction]:
+        """A write transaction on the database as it is: not set up, upgraded or checked."""
+        return self._transaction(write=True, timeout=timeout)
 
     def breathe(self) -> None:
         """Call between the transactions of a long job: SQLite's one write lock has no queue."""

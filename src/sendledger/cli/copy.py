@@ -1,0 +1,123 @@
+"""`copy`: move a SQLite ledger to PostgreSQL."""
+
+import re
+import time
+from contextlib import closing
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sendledger.cli.invocation import DONE, Invocation
+from sendledger.cli.output import bullet, note, say, section, suggest
+from sendledger.core.errors import InputError
+from sendledger.core.text import count
+
+if TYPE_CHECKING:
+    from sendledger.ledger.database import Database
+
+To = Annotated[
+    str | None,
+    typer.Option(
+        "--to",
+        envvar="SENDLEDGER_COPY_TO",
+        metavar="URL",
+        help="The PostgreSQL database. The variable keeps a password out of the shell's history.",
+    ),
+]
+Schema = Annotated[
+    str | None,
+    typer.Option("--schema", metavar="NAME", help="The schema there, if not `database_schema`."),
+]
+Undo = Annotated[bool, typer.Option("--undo", help="Let the SQLite file be written again.")]
+
+
+def copy(invocation: Invocation, to: To = None, schema: Schema = None, undo: Undo = False) -> int:
+    """Copy a SQLite ledger into PostgreSQL.
+
+    Keys, history and unsent mail are kept. Stop every worker first. Afterwards the SQLite file is
+    read-only, so that nothing is sent from both. If it is interrupted, run it again.
+    """
+    from sendledger.cli.progress import bar
+    from sendledger.delivery.upkeep import HEARTBEAT
+    from sendledger.ledger import copying, tables
+
+    source = invocation.wiring.parts.database
+    if undo:
+        return _undo(invocation, source)
+    schema = schema or invocation.wiring.settings.database_schema
+    with closing(_target(to, schema, source.timeout)) as target:
+        copying.check_source(source)
+        _wait_for_silence(source)
+        with bar(invocation, "Copying") as advance:
+            rows = copying.copy(source, target, quiet_for=3 * HEARTBEAT, progress=advance)
+    if rows is None:
+        say(f"This ledger was already copied to {copying.place(target)}. Nothing more was copied.")
+    else:
+        say(f"Copied {count(rows[tables.messages.name], 'message')} to {copying.place(target)}.")
+        bullet(f"{count(sum(rows.values()), 'row')} in all; every table's count matches.")
+    bullet(f"{source.name} is now read-only, so that nothing is sent from both.")
+    section("Next")
+    and_schema = f', and `database_schema` to "{schema}"' if schema else ""
+    say(f"1. Everywhere, set `database` to the new URL{and_schema}. Keep `secret_keys` as it is.")
+    suggest("2. Check it, then start workers and applications.", invocation.command("doctor"))
+    return DONE
+
+
+def _target(url: str | None, schema: str | None, timeout: float) -> "Database":
+    from sqlalchemy import exc, make_url
+
+    from sendledger.ledger.database import Database
+
+    url = (url or "").strip()
+    try:
+        parsed = make_url(url)
+    except (exc.ArgumentError, ValueError):
+        parsed = None
+    if (
+        parsed is None
+        or parsed.get_backend_name() not in ("postgresql", "postgres")
+        or "@" in f"{parsed.host}{parsed.database}"  # The rest of a password, which we would print.
+    ):
+        raise InputError(
+            "Give --to, or SENDLEDGER_COPY_TO, a URL such as postgresql://user:password@host/name. "
+            "Write an @ in the password as %40."
+        )
+    if schema and not re.fullmatch(r"[a-z_][a-z0-9_]{0,62}", schema):
+        raise InputError(
+            "--schema takes up to 63 lower-case letters, digits and underscores, not a digit first."
+        )
+    return Database(url, schema_name=schema, timeout=timeout)
+
+
+def _wait_for_silence(source: "Database") -> None:
+    """A worker that has just stopped looks alive. One that is alive soon says so again."""
+    from sendledger.delivery.upkeep import is_served
+    from sendledger.ledger.provider_health import last_served
+
+    first = None
+    while True:
+        with source.read() as tx:
+            seen = last_served(tx)
+            is_ahead = max(seen.values(), default=0) > tx.now + 1  # A clock was set back.
+            if not is_served(tx) or is_ahead or first not in (None, seen):
+                return
+        if first is None:
+            note("A worker ran a moment ago. Waiting a few seconds to be sure that it has stopped.")
+        first = seen
+        time.sleep(0.25)
+
+
+def _undo(invocation: Invocation, source: "Database") -> int:
+    from sendledger.ledger import copying
+
+    if not (target := copying.undo(source)):
+        say(f"{source.name} can be written already. Nothing was changed.")
+        return DONE
+    say(f"{source.name} can be written again. It knows nothing of what happened since the copy.")
+    section("Before you start a worker")
+    say(f"1. Stop everything that uses {target}, for good. It holds the same mail.")
+    suggest(
+        "2. If a worker has run there, put the unfinished mail in doubt.",
+        invocation.command("restored"),
+    )
+    return DONE
