@@ -8,6 +8,7 @@ from sqlalchemy import Column, MetaData, Table, Text, exc, false, func, inspect,
 from sqlalchemy.schema import CreateSchema
 
 from sendledger.core.errors import WrongDatabase
+from sendledger.ledger import fence
 from sendledger.ledger.tables import ledger
 from sendledger.ledger.transaction import Transaction
 
@@ -77,6 +78,7 @@ def join(tx: Transaction, schema_name: str | None) -> bool:
             if "no such table" in str(error.orig):
                 return False
             raise
+        fence.refuse_if_fenced(tx)
         found, in_transaction = True, driver.in_transaction
     if found and not in_transaction:
         raise WrongDatabase(
