@@ -15,6 +15,7 @@ from sendledger.delivery.joining import AsyncWithin, Within
 from sendledger.delivery.preparing import Options, Preparer
 from sendledger.ledger.intake import Enqueued, NewMessage
 from sendledger.logs import log
+from sendledger.queues.celery import CeleryQueue
 from sendledger.receipts import Receipts
 from sendledger.receipts.desk import ReceiptDesk
 from sendledger.recovery.resets import Resets
@@ -102,7 +103,9 @@ class SendLedger:
     @asynccontextmanager
     async def lifespan(self, app: object = None) -> AsyncIterator[None]:
         """Runs a worker for as long as an ASGI app does: `FastAPI(lifespan=mail.lifespan)`."""
-        worker = self._wiring.own_worker = self._wiring.worker()
+        # Celery's worker has state that is global to a process, which here is not ours.
+        consume = not isinstance(self._wiring.queue, CeleryQueue)
+        worker = self._wiring.own_worker = self._wiring.worker(consume=consume)
         running = asyncio.create_task(worker.run())
         try:
             yield

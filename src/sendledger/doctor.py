@@ -14,8 +14,10 @@ from sendledger.delivery.scrubbing import excerpt
 from sendledger.ledger import provider_health, schema
 from sendledger.logs import describe
 from sendledger.providers.base import AnyProvider
+from sendledger.queues.base import AnyQueue
 from sendledger.recovery.flow import Flow
 from sendledger.reports.build import rehearse
+from sendledger.reports.cron import diagnosis as cron
 from sendledger.wiring import Wiring
 
 MAX_SKEW = 30
@@ -27,8 +29,13 @@ async def examine(wiring: Wiring) -> dict[str, list[Finding]]:
     found = {"settings": list(_settings(wiring)), "database": _caught(_database(wiring))}
     for name in wiring.settings.reports:
         found[f"report {name}"] = _caught(_report(wiring, name))
+    if wiring.reports.fired_from_outside or wiring.settings.cron:
+        settings = wiring.settings
+        found["cron"] = await cron.diagnose(wiring.reports, settings.base_url, settings.cron)
     if wiring.reset_flow:
         found["reset"] = [await _accounts(wiring.reset_flow), *_caught(_reset(wiring.reset_flow))]
+    if wiring.queue:
+        found["queue"] = await _queue(wiring.queue)
     providers = wiring.parts.providers.values() if not wiring.settings.development else ()
     told = await asyncio.gather(*map(_provider, providers))
     return found | {f"provider {p.name}": each for p, each in zip(providers, told, strict=True)}
@@ -112,6 +119,15 @@ def _reset(flow: Flow) -> Iterator[Finding]:
         flow.parts.route("urgent", "sms")
         if not flow.settings.sms.countries:
             yield Finding("warning", "`reset.sms.countries` is empty, so no text is sent.")
+
+
+async def _queue(queue: AnyQueue) -> list[Finding]:
+    try:
+        return list(await queue.diagnose())
+    except SendLedgerError as error:
+        return [Finding("problem", str(error))]
+    finally:
+        await queue.close()
 
 
 async def _provider(provider: AnyProvider) -> list[Finding]:

@@ -31,8 +31,11 @@ from sendledger.delivery.settings import DeliverySettings
 from sendledger.monitoring.settings import AlertSettings
 from sendledger.providers.base import ProviderSettings
 from sendledger.providers.registry import BUILT_IN, adapter_for, check_channel
+from sendledger.queues.base import QueueSettings
+from sendledger.queues.registry import QUEUE_TYPES, queue_for
 from sendledger.receipts.settings import ReceiptSettings
 from sendledger.recovery.settings import ResetSettings
+from sendledger.reports.cron.settings import CronSettings
 from sendledger.reports.settings import ReportSettings
 
 FILE_NAME = "sendledger.toml"
@@ -45,6 +48,14 @@ def _of_its_type(values: Any, info: ValidationInfo) -> Any:
     if not isinstance(values.get("type"), str):
         raise ValueError(f"It needs a `type`: one of {', '.join(BUILT_IN)}.")
     return adapter_for(values["type"]).settings_type.model_validate(values, context=info.context)
+
+
+def _of_its_queue(values: Any, info: ValidationInfo) -> Any:
+    if not isinstance(values, dict):
+        return values
+    if not isinstance(values.get("type"), str):
+        raise ValueError(f"It needs a `type`: one of {', '.join(QUEUE_TYPES)}.")
+    return queue_for(values["type"]).settings_type.model_validate(values, context=info.context)
 
 
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
@@ -90,7 +101,9 @@ class Settings(Section):
         default_factory=dict
     )
     delivery: DeliverySettings = DeliverySettings()
+    queue: Annotated[QueueSettings | None, BeforeValidator(_of_its_queue)] = None
     reports: dict[Name, ReportSettings] = Field(default_factory=dict)
+    cron: CronSettings | None = None
     receipts: ReceiptSettings = ReceiptSettings()
     reset: ResetSettings | None = None
     console: ConsoleSettings = ConsoleSettings()
@@ -111,6 +124,12 @@ class Settings(Section):
     def _check_console(self) -> Self:
         if self.console.users and not self.secret_keys:
             raise ValueError("[console] needs `secret_keys`; `sendledger init` generates one.")
+        return self
+
+    @model_validator(mode="after")
+    def _check_cron(self) -> Self:
+        if any(r.is_fired_from_outside for r in self.reports.values()) and not self.secret_keys:
+            raise ValueError("`fired_by` needs `secret_keys`; `sendledger init` generates one.")
         return self
 
     @model_validator(mode="after")

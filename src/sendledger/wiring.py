@@ -23,6 +23,10 @@ from sendledger.outbox import taking
 from sendledger.providers.base import AnyProvider
 from sendledger.providers.mailbox import MailboxProvider, MailboxSettings, SmsMailbox
 from sendledger.providers.registry import adapter_for
+from sendledger.queues import relay
+from sendledger.queues.base import AnyQueue
+from sendledger.queues.registry import queue_for
+from sendledger.queues.worker import QueueWorker
 from sendledger.receipts import Receipts
 from sendledger.recovery import decisions
 from sendledger.recovery.accounts import Directory
@@ -67,6 +71,8 @@ class Wiring:
             development=development,
             stand_ins=development or bool(providers),
         )
+        # A test's ids have no place on the real queue.
+        self.queue = None if providers else self._queue()
         self.reports = Reports(self.parts, settings.reports, settings.templates)
         reset = settings.reset
         self.reset_flow = Flow(self.parts, reset, Directory(reset, folder)) if reset else None
@@ -88,8 +94,8 @@ class Wiring:
                 log.warning("no_worker", note="No worker is running. Start `sendledger worker`.")
         return added
 
-    def worker(self, scope: Scope | None = None) -> Worker:
-        """Given a scope, it sends only those messages, as `run` and `send` do."""
+    def worker(self, scope: Scope | None = None, *, consume: bool = True) -> Worker:
+        """Given a scope, it sends only those messages, past any queue, as `run` and `send` do."""
         parts = self.parts
         duties = [
             *upkeep.duties(parts, announce=scope is None),
@@ -103,7 +109,18 @@ class Wiring:
             duties += decisions.duties(self.reset_flow) if self.reset_flow else []
             duties += alerts.duties(self.reports, self.settings.alerts)
             duties += retention.duties(parts, self.settings.retention)
+        if scope is None and self.queue:
+            duties += relay.duties(parts, self.queue)
+            consume = consume and self.queue.settings.consume
+            return QueueWorker(parts, duties, self.queue, consume=consume)
         return Worker(parts, duties, scope or Scope())
+
+    def _queue(self) -> AnyQueue | None:
+        if not self.settings.queue:
+            return None
+        queue = queue_for(self.settings.queue.type)(self.settings.queue)
+        queue.base_url = self.settings.base_url
+        return queue
 
     def _database_url(self) -> str:
         default = "sendledger-dev.db" if self.settings.development else "sendledger.db"

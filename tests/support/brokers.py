@@ -38,6 +38,10 @@ class Broker:
     def __exit__(self, *_):
         self._stack.close()
 
+    def settings(self, **more):
+        """A `[queue]` table."""
+        return {"type": "celery", "url": self.url, **more}
+
     def start(self):
         raise NotImplementedError
 

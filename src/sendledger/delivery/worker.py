@@ -17,6 +17,7 @@ from sendledger.ledger import provider_health, wakeups
 from sendledger.ledger.claims import Claim, Scope
 from sendledger.ledger.exchange import Exchange
 from sendledger.ledger.results import Result
+from sendledger.ledger.transaction import Transaction
 from sendledger.logs import describe, log
 
 POLL = 1.0
@@ -70,10 +71,10 @@ class Worker:
         self.wake()
 
     async def run(self) -> None:
-        beside = [
-            asyncio.create_task(wakeups.on_commit(self.parts.database, self._on_commit)),
-            *(asyncio.create_task(duty.repeat()) for duty in self.duties),
-        ]
+        beside = [asyncio.create_task(duty.repeat()) for duty in self.duties]
+        if self.duties:  # One without any is only handed ids.
+            listening = wakeups.on_commit(self.parts.database, self._on_wakeup)
+            beside.append(asyncio.create_task(listening))
         try:
             while not self._is_finished():
                 self._woken.clear()
@@ -83,7 +84,7 @@ class Worker:
         finally:
             await self._shut_down([*beside, *self._calls])
 
-    def _on_commit(self) -> None:
+    def _on_wakeup(self) -> None:
         self.wake()
         for duty in self.duties:
             if duty.on_commit:
@@ -116,7 +117,7 @@ class Worker:
             task = asyncio.create_task(self._attempt(claim, lease))
             self._calls.add(task)
             task.add_done_callback(self._calls.discard)
-        _log(exchange)
+        self._on_committed(exchange)
         if self._slots.busy or self._results:
             self.idle.clear()
         elif exchange.wait > 0 and self._reap_at:
@@ -146,7 +147,13 @@ class Worker:
                     provider_health.probe_now(tx, name)
             self._probed = True
         with self.parts.database.write() as tx:
-            exchange.run(tx)
+            self._transact(tx, exchange)
+
+    def _transact(self, tx: Transaction, exchange: Exchange) -> None:
+        exchange.run(tx)
+
+    def _on_committed(self, exchange: Exchange) -> None:
+        _log(exchange)
 
     async def _keep_for_later(self, exchange: Exchange, error: Exception) -> None:
         log.error("ledger_failed", error=describe(error))

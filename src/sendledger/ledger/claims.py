@@ -12,7 +12,9 @@ from sqlalchemy import (
     ColumnElement,
     Executable,
     Row,
+    and_,
     bindparam,
+    case,
     func,
     literal_column,
     or_,
@@ -74,6 +76,7 @@ class Claim:
 class Claimed(NamedTuple):
     claims: Sequence[Claim]
     next_at: float = math.inf  # When it is worth asking again, if nothing else happens.
+    closed: bool = False  # The provider is paused or held, rather than busy.
 
 
 @dataclass(slots=True)
@@ -89,8 +92,8 @@ class Claimer:
 
     def claim(self, room: Room) -> Claimed:
         now, rate = self.tx.now, self.policy.rate
-        if (opens_at := self._opens_at()) > now:
-            return Claimed((), opens_at)
+        if (opens_at := self.opens_at()) > now:
+            return Claimed((), opens_at, closed=True)
         slots = 1 if self.health.paused_for else room.slots
         if rate and not (slots := min(slots, calls_allowed(self.health.paced_until, rate, now))):
             return Claimed((), self.health.paced_until)
@@ -101,7 +104,7 @@ class Claimer:
             return claimed._replace(next_at=min(claimed.next_at, self.health.paced_until))
         return claimed
 
-    def _opens_at(self) -> float:
+    def opens_at(self) -> float:
         if self.health.paused_for is None:
             return self.health.hold_until
         if self.health.paused_for == "operator":
@@ -111,7 +114,7 @@ class Claimer:
         return max(self.health.hold_until, self.health.probe_at)
 
     def _claim_due(self, room: Room) -> Claimed:
-        quota, slow_quota, next_at = self._quota_left()
+        quota, slow_quota, next_at = self.quota_left()
         slots, slow_slots, size = room
         starting: list[Claim] = []
         diverted: list[Move] = []
@@ -141,7 +144,7 @@ class Claimer:
             next_at = self._next_due()
         return Claimed(starting, next_at)
 
-    def _quota_left(self) -> tuple[float, float, float]:
+    def quota_left(self) -> tuple[float, float, float]:
         """For urgent mail; for the rest; and when there will be more."""
         if not (quota := self.policy.daily_quota):
             return math.inf, math.inf, math.inf
@@ -150,15 +153,12 @@ class Claimer:
         return quota - used, quota - used - kept, frees_at
 
     def _candidates(self, slots: int, slow_slots: int) -> "Sequence[Row[*tuple[Any, ...]]]":
-        query = _due(self.scope.run_id is not None, self.scope.ids is not None, tuple(self.key_ids))
-        limits = {"slots": slots, "slow_slots": slow_slots}
-        parameters = {
-            "provider": self.provider,
-            "now": self.tx.now,
-            **limits,
-            **self.scope._asdict(),
-        }
-        rows = self.tx.execute(query, parameters).all()
+        key_ids, (run_id, ids) = tuple(self.key_ids), self.scope
+        query = _due(run_id is not None, key_ids) if ids is None else _due_by_id(key_ids)
+        wanted = {"slots": slots, "slow_slots": slow_slots, "run_id": run_id, "ids": ids}
+        rows = self.tx.execute(
+            query, {"provider": self.provider, "now": self.tx.now, **wanted}
+        ).all()
         if self.health.paused_for:  # A failed probe goes to the back, whatever its lane.
             return sorted(rows, key=lambda row: (row.attempts, row.due_at))
         return rows
@@ -204,28 +204,47 @@ def renew(tx: Transaction, claims: Sequence[Claim], lease: float) -> None:
         tx.execute_rows(_renew(tx.dialect), rows, until=tx.now + lease)
 
 
-def _in_lane(lane: str) -> list[Any]:
+def in_lane(lane: str) -> list[Any]:
     provider = m.provider == bindparam("provider")
     return [text(CLAIMABLE), provider, m.lane == literal_column(f"'{lane}'")]
 
 
+def is_due() -> ColumnElement[bool]:
+    return and_(text(CLAIMABLE), m.due_at <= NOW)
+
+
+def is_readable(key_ids: Sequence[str]) -> ColumnElement[bool]:
+    return or_(m.sealed_with.is_(None), *(m.sealed_with == key_id for key_id in key_ids))
+
+
+def whatever_the_indexes(*conditions: Any) -> ColumnElement[bool]:
+    """For rows that are named: a planner that saw these might walk the whole backlog instead."""
+    return case((and_(*conditions), literal_column("1"))) == literal_column("1")
+
+
 @cache
-def _due(of_run: bool, by_id: bool, key_ids: tuple[str, ...]) -> Executable:
+def _due(of_run: bool, key_ids: tuple[str, ...]) -> Executable:
     """One index range for each lane, so that mail which is not due is never stepped over."""
-    readable = or_(m.sealed_with.is_(None), *(m.sealed_with == key_id for key_id in key_ids))
-    more = m["lane", "revision", "created_at", "sealed_with", "size", "recipient_count", "due_at"]
-    scope = [
-        *([m.run_id == bindparam("run_id")] if of_run else []),
-        *([m.id.in_(bindparam("ids", expanding=True))] if by_id else []),
-    ]
+    scope = [m.run_id == bindparam("run_id")] if of_run else []
     heads = (
-        steps.select_facts(*more)
-        .where(*_in_lane(lane), m.due_at <= NOW, readable, *scope)
+        _CANDIDATES.where(*in_lane(lane), m.due_at <= NOW, is_readable(key_ids), *scope)
         .order_by(m.due_at)
         .limit(bindparam("slots" if lane == "urgent" else "slow_slots"))
         for lane in LANES
     )
     return union_all(*(select(steps.locking(head).subquery()) for head in heads))
+
+
+@cache
+def _due_by_id(key_ids: tuple[str, ...]) -> Executable:
+    startable = (is_due(), m.provider == bindparam("provider"), is_readable(key_ids))
+    rank = case({lane: rank for rank, lane in enumerate(LANES)}, value=m.lane)
+    return steps.locking(
+        _CANDIDATES.where(m.id.in_(bindparam("ids", expanding=True)))
+        .where(whatever_the_indexes(*startable))
+        .order_by(rank, m.due_at)
+        .limit(bindparam("slots"))
+    )
 
 
 @cache
@@ -258,12 +277,15 @@ def _renew(dialect: Dialect) -> Executable:
     return messages.update().where(*ours).values(lease_until=bindparam("until"))
 
 
+_CANDIDATES = steps.select_facts(
+    *m["lane", "revision", "created_at", "sealed_with", "size", "recipient_count", "due_at"]
+)
 _ANY_SENDING = (
     select(m.seq).where(steps.in_state("sending"), m.provider == bindparam("provider")).limit(1)
 )
 _NEXT_DUE = select(
     *(
-        select(func.min(m.due_at)).where(*_in_lane(lane), m.due_at > NOW).scalar_subquery()
+        select(func.min(m.due_at)).where(*in_lane(lane), m.due_at > NOW).scalar_subquery()
         for lane in LANES
     )
 )

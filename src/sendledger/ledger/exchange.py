@@ -29,6 +29,7 @@ class Exchange:
 
     claims: list[Claim] = field(default_factory=list)
     lapsed: list[str] = field(default_factory=list)
+    closed: set[str] = field(default_factory=set)  # Providers that are paused or held.
     changed_pauses: dict[str, Health] = field(default_factory=dict)
     wait: float = math.inf  # Seconds until there may be more to claim.
 
@@ -61,6 +62,8 @@ class Exchange:
             claimed = claimer.claim(room)
             health = claimer.health
             self.claims += claimed.claims
+            if claimed.closed:
+                self.closed.add(name)
             self.wait = min(self.wait, claimed.next_at - tx.now)
         if health != stored:
             provider_health.save(tx, name, health)

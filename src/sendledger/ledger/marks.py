@@ -1,10 +1,14 @@
-"""How far a job that works through finished messages, in order of time, has got."""
+"""A time that workers share for a job: how far it has got, or until when it is taken."""
 
 from sqlalchemy import select
 
 from sendledger.ledger.dialects import insert
 from sendledger.ledger.tables import marks
 from sendledger.ledger.transaction import Transaction
+
+
+def read(tx: Transaction, name: str) -> float:
+    return tx.execute(select(marks.c.at).where(marks.c.name == name)).scalar() or 0
 
 
 def lock(tx: Transaction, name: str) -> float:

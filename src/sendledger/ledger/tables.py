@@ -414,6 +414,15 @@ notices = Table(
     _partial("notices_due", "due_at", where=UNDECIDED),
 )
 
+publications = Table(
+    "sendledger_publications",
+    metadata,
+    Column("seq", Serial, primary_key=True, autoincrement=False),
+    _required("lane", Text),
+    _required("attempts", Integer),  # The message's, when it was published.
+    _required("again_at", Double),
+)
+
 usage = Table(
     "sendledger_usage",
     metadata,

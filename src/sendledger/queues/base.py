@@ -61,6 +61,8 @@ class Queue(ABC, Generic[S]):
 
     def __init__(self, settings: S) -> None:
         self.settings = settings
+        #: Where this service is reached, for a queue that pushes.
+        self.base_url: str | None = None
 
     @abstractmethod
     async def publish(self, parcel: Parcel) -> None:

@@ -1,0 +1,40 @@
+"""Delivering parcels for code that blocks, such as a task in the application's Celery worker."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Sequence
+
+from sendledger.delivery.parts import Parts
+from sendledger.queues.worker import QueueWorker
+
+
+class Background:
+    """A worker with no duties, on a thread. It starts on first use, and again after a fork."""
+
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+        self._starting = threading.Lock()
+        self._pid: int | None = None
+
+    def deliver(self, ids: Sequence[str]) -> None:
+        with self._starting:
+            if self._pid != os.getpid() or not self._thread.is_alive():
+                self._start()
+        asyncio.run_coroutine_threadsafe(self._worker.deliver(ids), self._loop).result()
+
+    def stop(self) -> None:
+        """Returns once the calls in flight are finished and recorded."""
+        with self._starting:
+            if self._pid == os.getpid():
+                self._loop.call_soon_threadsafe(self._worker.stop)
+                self._thread.join()
+                self._pid = None
+
+    def _start(self) -> None:
+        self._pid, self._loop = os.getpid(), asyncio.new_event_loop()
+        self._worker = QueueWorker(self._parts, ())
+        self._thread = threading.Thread(
+            target=self._loop.run_until_complete, args=[self._worker.run()], daemon=True
+        )
+        self._thread.start()

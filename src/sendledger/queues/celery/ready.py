@@ -1,0 +1,57 @@
+"""Celery workers on threads of this process, for a team that has no Celery app of its own."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Sequence
+
+from celery.worker import WorkController, state
+from kombu.asynchronous import set_event_loop
+from pydantic import SecretStr
+
+from sendledger.core.errors import QueueUnavailable
+from sendledger.delivery.duties import wait_for
+from sendledger.queues.base import Deliver
+from sendledger.queues.celery.tasks import add_task, make_app
+
+#: A thread only waits for its parcel. The provider's `concurrency` limits the calls.
+PARCELS_AT_ONCE = 16
+
+
+async def run_workers(
+    url: SecretStr, groups: Sequence[Sequence[str]], deliver: Deliver, stopping: asyncio.Event
+) -> None:
+    """One worker for each group of queues, until `stopping`."""
+    state.should_stop = None
+    workers = [_make(url, queues, deliver) for queues in groups]
+    # Daemons, because one that is connecting to a silent broker does not hear a stop.
+    threads = [threading.Thread(target=each.start, daemon=True) for each in workers]
+    for thread in threads:
+        thread.start()
+    try:
+        while not stopping.is_set():
+            if not all(thread.is_alive() for thread in threads):
+                raise QueueUnavailable("Celery's worker has ended. The lines above say why.")
+            await wait_for(stopping, 1)
+    finally:
+        state.should_stop = 0
+        for worker in workers:
+            worker.hub.call_soon(lambda: None)
+    while any(thread.is_alive() for thread in threads):
+        await asyncio.sleep(0.02)
+
+
+def _make(url: SecretStr, queues: Sequence[str], deliver: Deliver) -> WorkController:
+    loop = asyncio.get_running_loop()
+    app = make_app(url.get_secret_value())
+    add_task(app, lambda ids: asyncio.run_coroutine_threadsafe(deliver(ids), loop).result())
+    set_event_loop(None)  # Or it would share the loop of the worker before it.
+    return app.WorkController(
+        hostname=f"{queues[0]}.{os.getpid()}@",
+        queues=list(queues),
+        pool="threads",
+        concurrency=PARCELS_AT_ONCE,
+        without_gossip=True,
+        without_mingle=True,
+        without_heartbeat=True,
+    )

@@ -1,0 +1,115 @@
+"""The relay: it publishes the ids of due messages, and again those that have gone quiet."""
+
+import asyncio
+import hashlib
+import math
+from collections.abc import Sequence
+
+from sendledger.core.errors import QueueUnavailable
+from sendledger.core.message import LANES, Lane
+from sendledger.delivery.duties import Duty
+from sendledger.delivery.parts import Parts
+from sendledger.delivery.worker import POLL
+from sendledger.ledger import marks, provider_health, publications
+from sendledger.ledger.claims import Claimer, Scope
+from sendledger.ledger.publications import Waiting
+from sendledger.ledger.transaction import Transaction
+from sendledger.queues.base import AnyQueue, Parcel
+
+#: An id that no consumer has taken up after this many leases is presumed lost.
+QUIET_LEASES = 3
+#: Seconds for which other relays stand back. If two overlap, ids are merely repeated.
+TURN = 3
+BUSY_POLL = 0.05
+CALLS_AT_ONCE = 8
+
+
+def duties(parts: Parts, queue: AnyQueue) -> list[Duty]:
+    """One for each lane, so that a slow publication of bulk mail holds no reset up."""
+    return [Relay(parts, queue, lane).duty for lane in LANES]
+
+
+class Relay:
+    def __init__(self, parts: Parts, queue: AnyQueue, lane: Lane) -> None:
+        self.parts = parts
+        self.queue = queue
+        self.lane = lane
+        self.duty = Duty(f"relay {lane}", POLL, self.step, on_commit=True, optional=True)
+        self._is_busy = False
+
+    async def step(self) -> None:
+        """No transaction is open while it publishes. A crash before the commit only repeats ids."""
+        self.duty.every = POLL
+        generation, due = await asyncio.to_thread(self._choose)
+        if due:
+            await self._publish(due, generation)
+        if due or self._is_busy:
+            self.duty.every = BUSY_POLL
+
+    def _choose(self) -> tuple[float, list[Waiting]]:
+        self._is_busy = False
+        with self.parts.database.read() as tx:
+            taken_until = marks.read(tx, self.duty.name)
+            due = [each for name in self.parts.providers for each in self._due(tx, name)]
+        if not due:
+            return 0, []
+        self._is_busy = True
+        with self.parts.database.write() as tx:
+            if marks.lock(tx, self.duty.name) != taken_until or 0 < taken_until - tx.now <= TURN:
+                return 0, []
+            marks.move(tx, self.duty.name, tx.now + TURN)
+        return tx.now, due
+
+    def _due(self, tx: Transaction, provider: str) -> list[Waiting]:
+        bound = self._bound(tx, provider)
+        published = publications.count(tx, provider, self.lane)
+        self._is_busy |= published > bound / 2 > 0
+        if published > bound / 2:  # Topping up by halves keeps the parcels full.
+            return []
+        key_ids = self.parts.keyring.key_ids
+        return publications.unpublished(tx, provider, self.lane, key_ids, bound - published)
+
+    def _bound(self, tx: Transaction, provider: str) -> int:
+        """No more than can start soon: waiting is done in the ledger."""
+        policy, health = self.parts.policies[provider], provider_health.load(tx, provider)
+        claimer = Claimer(tx, provider, policy, health, (), Scope())
+        if claimer.opens_at() > tx.now:
+            return 0
+        quota, slow_quota, _ = claimer.quota_left()
+        bounds = [
+            1 if health.paused_for else self.queue.settings.max_published,
+            quota if self.lane == "urgent" else slow_quota,
+            policy.rate.amount / policy.rate.seconds * policy.lease / 3
+            if policy.rate
+            else math.inf,
+        ]
+        return max(0, math.ceil(min(bounds)))
+
+    async def _publish(self, due: Sequence[Waiting], generation: float) -> None:
+        size = self.queue.settings.parcel_size
+        groups = (due[start : start + size] for start in range(0, len(due), size))
+        published: list[Waiting] = []
+
+        async def publish_in_turn() -> None:
+            for group in groups:
+                await self.queue.publish(self._parcel(group, generation))
+                published.extend(group)
+
+        calls = (publish_in_turn() for _ in range(CALLS_AT_ONCE))
+        errors = await asyncio.gather(*calls, return_exceptions=True)
+        await asyncio.to_thread(self._record, published)
+        if error := next(filter(None, errors), None):
+            if isinstance(error, QueueUnavailable):
+                await asyncio.sleep(POLL)  # Or every commit would have it try again.
+            raise error
+
+    def _parcel(self, group: Sequence[Waiting], generation: float) -> Parcel:
+        ids = tuple(each.id for each in group)
+        digest = hashlib.sha256("".join(ids).encode()).hexdigest()[:32]
+        return Parcel(self.lane, ids, f"{digest}-g{int(generation * 1e6)}")
+
+    def _record(self, published: Sequence[Waiting]) -> None:
+        with self.parts.database.write() as tx:
+            marks.move(tx, self.duty.name, tx.now)
+            again_at = tx.now + QUIET_LEASES * self.parts.settings.lease
+            publications.add(tx, self.lane, published, again_at)

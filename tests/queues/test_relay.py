@@ -1,0 +1,164 @@
+"""The relay and the consumer's step, on a queue that only keeps what it is given."""
+
+import asyncio
+from contextlib import asynccontextmanager
+
+import pytest
+
+from sendledger import Email
+from sendledger.core.errors import LedgerUnavailable, QueueUnavailable
+from sendledger.core.outcome import AccountProblem, Temporary
+from sendledger.ledger import counts
+from sendledger.ledger.claims import Scope
+from sendledger.queues.base import Queue, QueueSettings, ids_in
+from sendledger.queues.relay import Relay
+from sendledger.queues.worker import QueueWorker
+from sendledger.testing import ScriptedProvider, TestLedger
+from tests.support.waiting import async_wait_until
+
+
+class Kept(Queue):
+    consume = diagnose = None
+
+    def __init__(self, **settings):
+        super().__init__(QueueSettings(type="kept", **settings))
+        self.parcels, self.room = [], 1000
+
+    async def publish(self, parcel):
+        if len(self.parcels) >= self.room:
+            raise QueueUnavailable("It is full.")
+        self.parcels.append(parcel)
+
+    async def relayed(self, mail, lane="normal"):
+        """The ids that one step of a new relay publishes."""
+        before = len(self.parcels)
+        await Relay(mail._wiring.parts, self, lane).step()
+        return [id for parcel in self.parcels[before:] for id in parcel.ids]
+
+
+def enqueue(mail, count, **options):
+    name = options.get("lane", "owner")
+    addresses = [f"{name}{number}@example.com" for number in range(count)]
+    emails = {to: Email(to=to, subject="Statement", text="Sample") for to in addresses}
+    return [each.id for each in mail.enqueue_many(emails, **options)]
+
+
+@asynccontextmanager
+async def consumer(mail):
+    worker = QueueWorker(mail._wiring.parts, ())
+    running = asyncio.create_task(worker.run())
+    try:
+        yield worker
+    finally:
+        worker.stop()
+        await running
+
+
+async def test_each_lane_is_bounded_and_topped_up_as_it_is_sent(mail):
+    queue = Kept(max_published=10, parcel_size=4)
+    enqueue(mail, 30)
+    urgent = enqueue(mail, 1, lane="urgent")
+
+    first = await queue.relayed(mail)
+    assert [len(parcel.ids) for parcel in queue.parcels] == [4, 4, 2]
+    assert await queue.relayed(mail) == []
+    assert await queue.relayed(mail, "urgent") == urgent
+    async with consumer(mail) as worker:
+        await worker.deliver(first[:6])
+
+    assert sorted(each.id for each in mail.sent) == sorted(first[:6])
+    assert len(set(await queue.relayed(mail)) - set(first)) == 6
+
+
+async def test_a_quiet_id_is_published_again_under_a_new_key(mail):
+    queue, ids = Kept(), enqueue(mail, 1)
+    assert await queue.relayed(mail) == ids
+    mail.advance(89)
+    assert await queue.relayed(mail) == []
+    mail.advance(2)
+    assert await queue.relayed(mail) == ids
+    assert queue.parcels[0].key != queue.parcels[1].key
+
+
+async def test_only_what_the_queue_refused_is_published_again(mail):
+    queue, ids = Kept(parcel_size=2), enqueue(mail, 6)
+    queue.room = 1
+    with pytest.raises(QueueUnavailable):
+        await queue.relayed(mail)
+    queue.room = 10
+
+    assert sorted([*queue.parcels[0].ids, *await queue.relayed(mail)]) == sorted(ids)
+
+
+async def test_a_retry_waits_in_the_ledger(mail):
+    queue, ids = Kept(), enqueue(mail, 1)
+    mail.provider.reply_with(Temporary("busy"))
+    async with consumer(mail) as worker:
+        assert await worker.deliver(await queue.relayed(mail)) is None
+        assert await queue.relayed(mail) == []
+        await worker.deliver(ids)  # Too early.
+        assert mail.sent == []
+        mail.advance(40)
+        await worker.deliver(await queue.relayed(mail))
+
+    assert [each.attempts for each in mail.sent] == [2]
+
+
+async def test_a_retry_that_the_queue_delays_is_not_published_too(mail):
+    queue, ids = Kept(), enqueue(mail, 1)
+    mail.provider.reply_with(Temporary("busy"))
+    async with consumer(mail) as worker:
+        assert 30 <= await worker.deliver(await queue.relayed(mail), max_delay=60) <= 38
+    mail.advance(40)
+    assert await queue.relayed(mail) == []
+    mail.advance(90)
+    assert await queue.relayed(mail) == ids
+
+
+async def test_a_paused_provider_gets_one_probe_at_a_time(make_mail):
+    provider = ScriptedProvider()
+    provider.settings = provider.settings.model_copy(update={"concurrency": 1})
+    mail, queue = make_mail(provider=provider), Kept()
+    enqueue(mail, 5)
+    provider.reply_with(AccountProblem("no credit"))
+    async with consumer(mail) as worker:
+        await worker.deliver(await queue.relayed(mail))
+        assert len(provider.calls) == 1
+        mail.advance(2)
+        assert await queue.relayed(mail) == []
+        mail.advance(40)
+        [probe] = await queue.relayed(mail)
+        await worker.deliver([probe])
+        await worker.deliver(await queue.relayed(mail))
+
+    assert len(mail.sent) == 5
+
+
+async def test_a_parcel_is_done_only_once_its_results_are_committed(mail):
+    ids = enqueue(mail, 250)  # More than there are slots.
+    async with consumer(mail) as worker:
+        await asyncio.gather(worker.deliver(ids), worker.deliver([*ids[:5], "0" * 32]))
+        with mail._database.read() as tx:
+            assert counts.by_state(tx, Scope())["sent"] == 250
+    assert len(mail.provider.calls) == 250
+
+
+async def test_nothing_is_acknowledged_while_the_ledger_is_down(own_postgres):
+    class Crashing(ScriptedProvider):
+        async def send(self, message):
+            await asyncio.to_thread(own_postgres.crash)
+            return await super().send(message)
+
+    url = own_postgres.create_database()
+    with TestLedger(database=url, provider=Crashing(), delivery={"lease": 1}) as mail:
+        ids = enqueue(mail, 1)
+        async with consumer(mail) as worker:
+            delivering = asyncio.create_task(worker.deliver(ids))
+            await async_wait_until(lambda: mail.sent)
+        with pytest.raises(LedgerUnavailable):
+            await delivering
+
+
+@pytest.mark.parametrize("value", ["a" * 32, {"a" * 32: 1}, [1], ["a"], ["a" * 32] * 501, None])
+def test_what_is_not_a_list_of_ids_is_no_parcel(value):
+    assert ids_in(value) is None
