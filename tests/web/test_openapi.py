@@ -11,6 +11,7 @@ from tests.support.server import API_KEYS, KEY, Server
 OPEN = {
     "/healthz",
     "/v1/webhooks/{provider}",
+    "/v1/queue/push",
     "/v1/password-resets",
     "/v1/password-resets/verify-code",
 }

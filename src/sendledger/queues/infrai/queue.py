@@ -23,9 +23,6 @@ MAX_PAUSE: dict[Lane, float] = {"urgent": 0.5, "normal": 2, "bulk": 2}
 class InfraiQueue(Queue[InfraiQueueSettings]):
     settings_type = InfraiQueueSettings
 
-    #: Where this service is reached, which only pushes need.
-    base_url: str | None = None
-
     def __init__(self, settings: InfraiQueueSettings) -> None:
         super().__init__(settings)
         secret = settings.push_secret.get_secret_value() if settings.push_secret else None
