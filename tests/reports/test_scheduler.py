@@ -1,6 +1,5 @@
-import time
 from concurrent.futures import ThreadPoolExecutor
-from datetime import date, datetime
+from datetime import date
 
 import pytest
 
@@ -9,10 +8,7 @@ from sendledger.ledger import runs
 from sendledger.reports.schedule import Schedule
 from sendledger.reports.scheduler import Scheduler
 from tests.support.messages import operator, states
-
-
-def unix(text):
-    return datetime.fromisoformat(text).timestamp()
+from tests.support.schedules import at_time, subjects, unix
 
 
 @pytest.mark.parametrize(
@@ -34,26 +30,7 @@ def test_clock_changes_follow_debians_cron(expression, after, expected):
 
 @pytest.fixture
 def at(tmp_path, make_mail):
-    """Starts a worker's settings at a time in Chicago, in January 2031."""
-    (tmp_path / "templates/t").mkdir(parents=True)
-    (tmp_path / "templates/t/subject.txt").write_text("{{ date }}")
-    (tmp_path / "templates/t/body.txt").write_text("Report")
-    (tmp_path / "roll.csv").write_text("id,email\n1,owner1@example.com\n")
-
-    def at(day_and_time, **changes):
-        report = {"source": tmp_path / "roll.csv", "group_by": "id", "to": "email", "template": "t"}
-        report |= {"schedule": "0 6 * * *", "timezone": "America/Chicago", **changes}
-        mail = make_mail(templates=tmp_path / "templates", reports={"daily": report})
-        mail.advance(unix(f"2031-01-{day_and_time}-06:00") - time.time())
-        mail.reports = mail._wiring.reports
-        return mail
-
-    return at
-
-
-def subjects(mail):
-    mail.drain()
-    return [each.subject for each in mail.sent]
+    return at_time(tmp_path, make_mail)
 
 
 def all_runs(mail):

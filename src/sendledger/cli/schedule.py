@@ -19,7 +19,11 @@ if TYPE_CHECKING:
     from sendledger.ledger.ticks import Tick
 
 SHOWN = 30
-_CAUSES = {"down": "no worker was running", "paused": "the schedule was paused"}
+_CAUSES = {
+    "down": "no worker was running",
+    "paused": "the schedule was paused",
+    "undelivered": "no call came from the cron",
+}
 
 
 def schedule(

@@ -62,3 +62,7 @@ class AccountsUnavailable(SendLedgerError):
 
 class QueueUnavailable(SendLedgerError):
     """The queue cannot be reached, or refuses us. Mail waits in the ledger meanwhile."""
+
+
+class CronUnavailable(SendLedgerError):
+    """Infrai's cron cannot be reached, or refuses us. The same command may work later."""

@@ -41,6 +41,10 @@ class Reports:
     settings: Mapping[str, ReportSettings]
     templates: Path
 
+    @property
+    def fired_from_outside(self) -> list[str]:
+        return [name for name, each in self.settings.items() if each.is_fired_from_outside]
+
     def report(self, name: str) -> ReportSettings:
         if name not in self.settings:
             hint = suggestion(name, self.settings)

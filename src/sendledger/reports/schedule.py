@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
+from itertools import takewhile
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -29,7 +30,10 @@ class Schedule(NamedTuple):
 
     def latest(self, now: float) -> datetime | None:
         earlier = CronSim(self.expression, self._local(now + 1), reverse=True)
-        return next((tick for tick in earlier if tick.timestamp() <= now), None)
+        found = next((tick for tick in earlier if tick.timestamp() <= now), None)
+        # Going back from within a repeated hour, cronsim steps over the end of its first pass.
+        later = self.ticks(found.timestamp()) if found else ()
+        return [found, *takewhile(lambda tick: tick.timestamp() <= now, later)][-1]
 
     @property
     def is_daily_at_most(self) -> bool:

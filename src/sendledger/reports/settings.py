@@ -1,11 +1,11 @@
 """One `[reports.NAME]` table of the settings."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 from zoneinfo import available_timezones
 
 from cronsim import CronSim, CronSimError
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from sendledger.content.formats import check_currency, check_locale
 from sendledger.core.fields import AddressText, Duration, PositiveDuration
@@ -67,6 +67,7 @@ class ReportSettings(SourceSettings):
     reply_to: AddressText | None = None
     schedule: Annotated[str, AfterValidator(_check_schedule)] | None = None
     timezone: Annotated[str, AfterValidator(_check_timezone)] = "UTC"
+    fired_by: Literal["worker", "infrai"] = "worker"
     report_date: Days = 0
     catch_up: Annotated[Duration, BeforeValidator(_never_is_zero)] | None = None
     approval: Literal["never", "first", "always"] = "never"
@@ -79,3 +80,13 @@ class ReportSettings(SourceSettings):
     on_unknown: OnUnknown | None = None
     max_attempts: Annotated[int, Field(ge=1)] | None = None
     expiry: PositiveDuration | None = None
+
+    @property
+    def is_fired_from_outside(self) -> bool:
+        return self.fired_by != "worker"
+
+    @model_validator(mode="after")
+    def _check_fired_by(self) -> Self:
+        if self.is_fired_from_outside and not self.schedule:
+            raise ValueError('`fired_by` needs a schedule, such as schedule = "0 6 * * *".')
+        return self

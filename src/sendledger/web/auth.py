@@ -6,6 +6,8 @@ from collections.abc import Mapping
 
 from starlette.exceptions import HTTPException
 
+from sendledger.reports.cron import tokens
+from sendledger.reports.runs import Reports
 from sendledger.settings import ApiKey, ApiScope
 
 
@@ -37,6 +39,18 @@ def authorize(keys: Mapping[str, ApiKey], header: str, scope: ApiScope) -> str:
             {"WWW-Authenticate": f'Bearer error="insufficient_scope", scope="{scope}"'},
         )
     return name
+
+
+def authorize_cron(reports: Reports, name: str, token: str) -> str:
+    """The name to log, if the token is that report's. A refusal tells nothing about any report."""
+    fits = tokens.is_token_for(reports.parts.keyring, name, token)
+    if not (fits and name in reports.fired_from_outside):
+        raise HTTPException(
+            401,
+            "The token is not valid for this report. Run `sendledger cron register`.",
+            {"WWW-Authenticate": "Bearer"},
+        )
+    return f"cron:{name}"
 
 
 def _digest(key: bytes) -> bytes:

@@ -23,13 +23,19 @@ _ANY_ROUTE = documented(
 _KEYED_ROUTE = documented({401: "The key is missing or wrong.", 403: "The key lacks the scope."})
 
 
-def protected(scope: ApiScope, tag: str) -> APIRouter:
-    """Its routes need a key with the scope, and read a body as JSON whatever its stated type."""
+def protected(
+    scope: ApiScope, tag: str, other_caller: Callable[[Request], str | None] = lambda _: None
+) -> APIRouter:
+    """Its routes need a key with the scope, and read a body as JSON whatever its stated type.
+
+    `other_caller` names a caller that has another kind of credential, and so needs no key.
+    """
 
     def admit(request: Request) -> Request:
         settings = request.app.state.wiring.settings
         header = request.headers.get("authorization", "")
-        request.state.sendledger_caller = auth.authorize(settings.api_keys, header, scope)
+        caller = other_caller(request) or auth.authorize(settings.api_keys, header, scope)
+        request.state.sendledger_caller = caller
         MutableHeaders(scope=request.scope)["content-type"] = "application/json"
         return LimitedRequest(request, settings.max_request_size)
 

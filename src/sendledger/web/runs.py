@@ -14,11 +14,26 @@ from sendledger.delivery.stories import iso
 from sendledger.ledger import counts, runs
 from sendledger.ledger.claims import Scope
 from sendledger.ledger.transaction import Transaction
+from sendledger.reports.cron import firing, tokens
 from sendledger.reports.runs import Steer
+from sendledger.web import auth
 from sendledger.web.problems import documented
 from sendledger.web.routing import Caller, Term, Wired, protected
 from sendledger.web.shapes import Time
 
+
+def _is_from_cron(request: Request) -> bool:
+    return tokens.PARAMETER in request.query_params
+
+
+def _cron_caller(request: Request) -> str | None:
+    if not _is_from_cron(request):
+        return None
+    reports, token = request.app.state.wiring.reports, request.query_params[tokens.PARAMETER]
+    return auth.authorize_cron(reports, request.path_params["name"], token)
+
+
+_triggering = protected("reports", "runs", _cron_caller)
 _reporting = protected("reports", "runs")
 # Whoever may trigger a run must not thereby be able to approve it.
 _operating = protected("operate", "runs")
@@ -70,6 +85,8 @@ class Runs(BaseModel):
 
 async def _period_asked(request: Request) -> Period | None:
     """A cron service sends what it likes, so all but a `date` in JSON or in a form is ignored."""
+    if _is_from_cron(request):  # Its token does not reach to a date of its choice.
+        return None
     body = (await request.body()).removeprefix(codecs.BOM_UTF8).strip()
     if body.startswith(b"{"):
         date = (await request.json()).get("date")
@@ -84,17 +101,30 @@ async def _period_asked(request: Request) -> Period | None:
     return None if date is None else parse_period(date)
 
 
-@_reporting.post(
+@_triggering.post(
     "/v1/reports/{name}/runs",
     status_code=202,
-    responses=_NOT_FOUND,
+    responses=_NOT_FOUND | documented({409: "The cron called during a pause, or too late."}),
     openapi_extra={"requestBody": {"required": False, "content": _TRIGGER}},
 )
 def trigger_run(
-    wiring: Wired, name: Term, period: Annotated[Period | None, Depends(_period_asked)]
+    request: Request,
+    wiring: Wired,
+    name: Term,
+    period: Annotated[Period | None, Depends(_period_asked)],
 ) -> Triggered:
-    """Record the run for the date, or for the current period. A worker builds and sends it."""
-    run, created = wiring.reports.trigger(name, period)
+    """Record the run for the date, or for the current period. A worker builds and sends it.
+
+    The `token` that `sendledger cron register` puts in the query stands in for a key, and asks
+    for the latest tick of this report's schedule.
+    """
+    try:
+        if _is_from_cron(request):
+            run, created = firing.fire(wiring.reports, name)
+        else:
+            run, created = wiring.reports.trigger(name, period)
+    except firing.NotDue as refusal:
+        raise HTTPException(409, str(refusal)) from None
     return Triggered(
         name=run.name, report=run.report, period=run.period, status=run.status, created=created
     )
@@ -131,5 +161,6 @@ def steer_run(wiring: Wired, caller: Caller, name: Term, period: Term, action: S
 
 
 router = APIRouter()
+router.include_router(_triggering)
 router.include_router(_reporting)
 router.include_router(_operating)

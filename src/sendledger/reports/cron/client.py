@@ -1,0 +1,139 @@
+"""Infrai's cron routes. Its documents and examples spell the fields differently; all are read."""
+
+import asyncio
+import re
+import uuid
+from dataclasses import replace
+from typing import Any, Literal, Self
+from urllib.parse import quote
+
+from pydantic import ValidationError
+
+from sendledger.core.errors import CronUnavailable, SettingsError
+from sendledger.core.finding import Finding
+from sendledger.core.outcome import NoAnswer, RateLimited, Temporary, Unknown
+from sendledger.delivery.scrubbing import excerpt
+from sendledger.providers.http_client import HttpClient, Reply, Request
+from sendledger.providers.infrai import api
+from sendledger.providers.infrai.discovery import Sample, check_samples
+from sendledger.reports.cron.jobs import Job, Wanted, trigger_url
+from sendledger.reports.cron.settings import CronSettings
+
+TIMEOUT = 20
+TRIES = 4
+BACKOFF = 0.5
+MAX_WAIT = 120
+
+_ID = ("job_id", "cron_id", "id")
+_TOKEN = re.compile(r"[0-9a-f]{40,}")
+
+
+class CronClient:
+    def __init__(self, settings: CronSettings | None) -> None:
+        try:
+            settings = settings or CronSettings()
+        except ValidationError:
+            raise SettingsError(
+                f"Infrai's cron needs a valid key in {CronSettings.key_variable} or `cron.api_key`."
+            ) from None
+        self._key = settings.api_key
+        self._http = HttpClient(settings.url or api.VENDOR_URL, TIMEOUT)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._http.close()
+
+    async def jobs(self) -> list[Job]:
+        data = await self._call(api.get(self._key, "/v1/cron/list"))
+        if (records := api.records_in(data, "items", "jobs")) is None:
+            raise CronUnavailable("Infrai's reply holds no list of jobs. Run `sendledger doctor`.")
+        return [_job(record) for record in records]
+
+    async def create(self, name: str, wanted: Wanted) -> str:
+        data = await self._call(self._post("/v1/cron/create", _create_body(name, wanted)))
+        return _id_in(data)
+
+    async def steer(self, id: str, action: Literal["pause", "resume"]) -> None:
+        await self._call(self._post(f"/v1/cron/{action}/{quote(id, safe='')}", {}))
+
+    async def delete(self, id: str) -> None:
+        request = api.get(self._key, f"/v1/cron/delete/{quote(id, safe='')}")
+        await self._call(replace(request, method="DELETE"))
+
+    async def check_requests(self) -> list[Finding]:
+        wanted = Wanted("sample", "0 6 * * *", "UTC", trigger_url("https://example.com", "a", "0"))
+        body = _create_body("sendledger-sample", wanted) | {"idempotency_key": "sample"}
+        samples = [
+            Sample("POST", "/v1/cron/create", body),
+            Sample("GET", "/v1/cron/list"),
+            Sample("POST", "/v1/cron/pause/{id}"),
+            Sample("POST", "/v1/cron/resume/{id}"),
+            Sample("DELETE", "/v1/cron/delete/{id}"),
+        ]
+        return await check_samples(self._ask, samples)
+
+    def _post(self, path: str, body: dict[str, Any]) -> Request:
+        """A key from the content would replay, for a day, the answer about a job since removed."""
+        return api.post(self._key, path, body, uuid.uuid4().hex)
+
+    async def _call(self, request: Request) -> Any:
+        """Each try sends the same bytes, and so the same idempotency key."""
+        for number in range(1, TRIES + 1):
+            reply = await self._ask(request)
+            if isinstance(reply, Reply):
+                if api.succeeded(reply) or (request.method, reply.status) == ("DELETE", 404):
+                    return api.data_of(reply)
+                detail, wait = api.describe(reply), _wait_after(reply, number)
+            else:
+                detail, wait = reply.detail, BACKOFF * 2**number
+            if wait is None or wait > MAX_WAIT or number == TRIES:
+                break
+            await asyncio.sleep(wait)
+        said = _TOKEN.sub("[hidden]", excerpt(detail, [self._key.get_secret_value()])).rstrip(".")
+        remedy = "Check the key and the account, and run `sendledger doctor`."
+        if wait is not None:
+            remedy = f"Run the command again{f' in {wait:.0f} s' if wait > MAX_WAIT else ''}."
+        raise CronUnavailable(f"{request.method} {request.path} failed at Infrai: {said}. {remedy}")
+
+    async def _ask(self, request: Request) -> Reply | NoAnswer:
+        try:
+            return await asyncio.wait_for(self._http.ask(request), TIMEOUT)
+        except TimeoutError:
+            return NoAnswer(f"No answer within {TIMEOUT} s")
+
+
+def _wait_after(reply: Reply, tries: int) -> float | None:
+    """None if the same request would only be refused again."""
+    outcome = api.failure(reply)
+    if not isinstance(outcome, RateLimited | Temporary | Unknown):
+        return None
+    asked = reply.retry_after if isinstance(outcome, Unknown) else outcome.retry_after
+    return asked if asked is not None and asked >= 0 else float(BACKOFF * 2**tries)
+
+
+def _create_body(name: str, wanted: Wanted) -> dict[str, str]:
+    return {
+        "name": name,
+        "cron_expr": wanted.schedule,
+        "timezone": wanted.timezone,
+        "task": wanted.url,
+    }
+
+
+def _job(record: dict[str, Any]) -> Job:
+    return Job(
+        id=_id_in(record),
+        name=api.text_in(record, "name"),
+        schedule=api.text_in(record, "cron_expr", "schedule"),
+        timezone=api.text_in(record, "timezone"),
+        url=api.text_in(record, "task_url", "url", "task"),
+        paused=record.get("enabled") is False or api.text_in(record, "state", "status") == "paused",
+    )
+
+
+def _id_in(record: object) -> str:
+    if id := api.text_in(record, *_ID):
+        return id
+    raise CronUnavailable("Infrai's reply gives a job no id. Run `sendledger doctor`.")
