@@ -162,6 +162,8 @@ def test_a_refusal_is_reported_at_once_and_without_the_secrets_that_it_echoes(cl
     infrai.fail_next(failure(400, "INVALID_ARGUMENT", hint=f"Bad {secret} for {infrai.key}"))
     said = cli("cron", "register", code=2).stderr
     assert "INVALID_ARGUMENT" in said and secret not in said and infrai.key not in said
+    infrai.fail_next(Fault.SERVER_ERROR)  # Marked as not retryable, and a retry would succeed.
+    assert "UNKNOWN_ERROR" in cli("cron", code=2).stderr
     infrai.fail_next(failure(503, "MAINTENANCE", headers={"Retry-After": "3600"}))
     assert "again in 3600 s" in cli("cron", code=2).stderr
 

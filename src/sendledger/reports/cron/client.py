@@ -106,7 +106,9 @@ class CronClient:
 
 def _wait_after(reply: Reply, tries: int) -> float | None:
     """None if the same request would only be refused again."""
-    outcome = api.failure(reply)
+    error, outcome = reply.json.get("error"), api.failure(reply)
+    if isinstance(error, dict) and error.get("retryable") is False:
+        return None
     if not isinstance(outcome, RateLimited | Temporary | Unknown):
         return None
     asked = reply.retry_after if isinstance(outcome, Unknown) else outcome.retry_after
