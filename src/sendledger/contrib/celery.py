@@ -30,7 +30,7 @@ def register(app: Celery, mail: SendLedger) -> None:
     def add_queues(instance: Any, **_: object) -> None:
         for name in map(settings.queue_of, LANES) if instance.app is app else ():
             if name not in app.amqp.queues:
-                app.amqp.queues.add(name, exchange=name, routing_key=name)
+                app.amqp.queues.select_add(name, exchange=name)
 
     def stop(**_: object) -> None:
         background.stop()

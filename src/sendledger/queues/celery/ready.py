@@ -4,7 +4,9 @@ import asyncio
 import os
 import threading
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
+from celery.concurrency.thread import TaskPool
 from celery.worker import WorkController, state
 from kombu.asynchronous import set_event_loop
 from pydantic import SecretStr
@@ -16,6 +18,13 @@ from sendledger.queues.celery.tasks import add_task, make_app
 
 #: A thread only waits for its parcel. The provider's `concurrency` limits the calls.
 PARCELS_AT_ONCE = 16
+
+
+class _Threads(TaskPool):  # type: ignore[misc]
+    """A task is looked up in its thread's current app, and neither of ours is the default."""
+
+    def on_start(self) -> None:
+        self.executor = ThreadPoolExecutor(self.limit, initializer=self.app.set_current)
 
 
 async def run_workers(
@@ -49,7 +58,7 @@ def _make(url: SecretStr, queues: Sequence[str], deliver: Deliver) -> WorkContro
     return app.WorkController(
         hostname=f"{queues[0]}.{os.getpid()}@",
         queues=list(queues),
-        pool="threads",
+        pool=_Threads,
         concurrency=PARCELS_AT_ONCE,
         without_gossip=True,
         without_mingle=True,
