@@ -1,0 +1,89 @@
+"""The provider that every sender is timed against: Resend's send call, in a process of its own.
+
+Its own record is the judge, both of speed and of duplicates.
+"""
+
+import asyncio
+import json
+import subprocess
+import sys
+import time
+import urllib.request
+import uuid
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import uvloop
+from aiohttp import web
+
+from benchmarks.harness import environment
+
+
+class Record(NamedTuple):
+    recipients: int
+    duplicates: int  # Second copies that went out.
+    replays: int  # Repeated calls that an idempotency key made harmless.
+    seconds: float  # From the first call to the first that reached the last recipient.
+
+
+class Provider(NamedTuple):
+    url: str
+
+    def record(self) -> Record:
+        with urllib.request.urlopen(f"{self.url}/record", timeout=30) as reply:
+            return Record(*json.load(reply))
+
+
+@contextmanager
+def provider(latency: float) -> Iterator[Provider]:
+    command = [sys.executable, "-m", "benchmarks.provider", str(latency)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment()) as server:
+        try:
+            yield Provider(f"http://127.0.0.1:{int(server.stdout.readline())}")
+        finally:
+            server.kill()
+
+
+class _Server:
+    def __init__(self, latency: float) -> None:
+        self.latency = latency
+        self.copies: Counter[str] = Counter()
+        self.by_key: dict[str, str] = {}
+        self.replays, self.first, self.last = 0, 0.0, 0.0
+
+    async def handle(self, request: web.BaseRequest) -> web.Response:
+        if request.path == "/record":
+            duplicates = self.copies.total() - len(self.copies)
+            seconds = self.last - self.first + self.latency
+            return web.json_response([len(self.copies), duplicates, self.replays, seconds])
+        id = self.take(json.loads(await request.read()), request.headers.get("Idempotency-Key"))
+        if self.latency:
+            await asyncio.sleep(self.latency)
+        return web.json_response({"id": id})
+
+    def take(self, mail: dict, key: str | None) -> str:
+        if key in self.by_key:
+            self.replays += 1
+            return self.by_key[key]
+        self.first = self.first or time.perf_counter()
+        if (to := mail["to"][0]) not in self.copies:
+            self.last = time.perf_counter()
+        self.copies[to] += 1
+        id = str(uuid.uuid4())
+        if key:
+            self.by_key[key] = id
+        return id
+
+
+async def _serve(latency: float) -> None:
+    runner = web.ServerRunner(web.Server(_Server(latency).handle, access_log=None))
+    await runner.setup()
+    await web.TCPSite(runner, "127.0.0.1", 0, backlog=1024).start()
+    print(runner.addresses[0][1], flush=True)
+    await asyncio.sleep(3600)
+
+
+if __name__ == "__main__":
+    uvloop.run(_serve(float(sys.argv[1])))

@@ -1,0 +1,76 @@
+"""Timing one sender: the same mails, the same provider, the same number in flight."""
+
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from benchmarks.harness import TIME_LIMIT, environment, resident, scratch
+from benchmarks.provider import Provider, provider
+
+MAILS = 8000
+IN_FLIGHT = 100
+SENDER = "reports@example.com"
+SUBJECT = "Your statement"
+BODY = ("Rent was received for this unit on the first day of the month.\n" * 64)[:4000]
+
+#: Given a folder, a provider's URL and addresses: enqueues, and yields the worker's command.
+Sender = Callable[[Path, str, Sequence[str]], AbstractContextManager[Sequence[str]]]
+
+
+class Lap(NamedTuple):
+    per_second: float
+    megabytes: float
+
+
+def addresses(count: int = MAILS) -> list[str]:
+    return [f"owner{number}@example.com" for number in range(count)]
+
+
+def mail_to(address: str) -> dict[str, object]:
+    return {"from": SENDER, "to": [address], "subject": SUBJECT, "text": BODY}
+
+
+def lap(sender: Sender, latency: float, count: int = MAILS) -> Lap:
+    """Timed by the provider, so that neither enqueueing nor start-up counts."""
+    with (
+        scratch() as folder,
+        provider(latency) as judge,
+        sender(folder, judge.url, addresses(count)) as command,
+        running(command, folder) as worker,
+    ):
+        peak = until_reached(judge, count, worker, folder)
+        return Lap(count / judge.record().seconds, peak / 1e6)
+
+
+def until_reached(judge: Provider, count: int, worker: psutil.Popen, folder: Path) -> int:
+    """Returns the worker's peak memory in bytes."""
+    peak, deadline = 0, time.monotonic() + TIME_LIMIT
+    while judge.record().recipients < count:
+        has_ended = worker.poll() is not None and judge.record().recipients < count
+        if has_ended or time.monotonic() > deadline:
+            raise subprocess.SubprocessError((folder / "output.log").read_text()[-2000:])
+        peak = max(peak, resident(worker))
+        time.sleep(0.2)
+    return peak
+
+
+@contextmanager
+def running(command: Sequence[str], folder: Path) -> Iterator[psutil.Popen]:
+    """It ends with SIGKILL, its children too."""
+    with (folder / "output.log").open("a") as log:
+        worker = psutil.Popen(
+            command, cwd=folder, stdout=log, stderr=log, env=environment(), process_group=0
+        )
+    try:
+        yield worker
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(worker.pid, signal.SIGKILL)
+        worker.wait(30)
