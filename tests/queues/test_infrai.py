@@ -162,11 +162,11 @@ async def test_a_long_retry_after_fails_calls_without_making_them(broker, queue)
     ("fault", "tries"),
     [(Fault.HTML_PAGE, 4), (Fault.STALL, 4), (Fault.BAD_KEY, 1), (Fault.OK_WITH_ERROR, 1)],
 )
-async def test_calls_are_bounded_in_time_and_number(broker, queue, monkeypatch, fault, tries):
+async def test_calls_are_bounded_in_time_and_number(broker, make_queue, monkeypatch, fault, tries):
     monkeypatch.setattr(client, "TIMEOUT", 0.2)
     broker.fail_next(fault, 10)
     with pytest.raises(QueueUnavailable):
-        await queue.publish(parcel())
+        await make_queue().publish(parcel())
     await async_wait_until(lambda: len(broker.requests) == tries)
 
 

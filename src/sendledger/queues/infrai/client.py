@@ -1,26 +1,21 @@
-"""Making a call to Infrai: one idempotency key, a time limit and a few retries."""
+"""The queue's calls to Infrai: which failures are tried again, and what the rest are raised as."""
 
-import asyncio
 import random
 import re
-import time
 import uuid
 from collections.abc import Sequence
 from typing import Any
 
 from sendledger.core.errors import QueueUnavailable
-from sendledger.core.fields import HOUR
-from sendledger.core.outcome import AccountProblem, NoAnswer, RateLimited
-from sendledger.core.text import one_line
-from sendledger.providers.http_client import HttpClient, Reply, Request
+from sendledger.core.outcome import AccountProblem, NoAnswer
+from sendledger.providers.http_client import Reply
 from sendledger.providers.infrai import api
+from sendledger.providers.infrai.client import InfraiClient
 from sendledger.queues.infrai.calls import Call
 from sendledger.queues.infrai.settings import InfraiQueueSettings
 
 TIMEOUT = 10
-TRIES = 4
 FIRST_BACKOFF = 0.2
-#: A longer `Retry-After` fails calls at once until it is over, so that no caller hangs.
 MAX_WAIT = 15
 CHECK_ACCOUNT = "Check the queue's `api_key` (or INFRAI_API_KEY), its scopes and the account."
 
@@ -37,60 +32,24 @@ class Exists(QueueUnavailable):
     """It has been made already."""
 
 
-class Client:
+class Client(InfraiClient):
     def __init__(self, settings: InfraiQueueSettings, secrets: Sequence[str]) -> None:
+        super().__init__(
+            settings, timeout=TIMEOUT, max_wait=MAX_WAIT, wait_after=_wait_after, secrets=secrets
+        )
         self._api_key = settings.api_key
-        self._secrets = [settings.api_key.get_secret_value(), *secrets]
-        self._http = HttpClient(settings.url or api.VENDOR_URL, TIMEOUT)
-        self._quiet_until = 0.0  # A rate limit is the account's, so every call waits it out.
 
     async def post(self, call: Call, key: str | None = None) -> Any:
         """The reply's data. Without a `key` the call gets a new one, which its retries share."""
         request = api.post(self._api_key, call.path, call.body, key or uuid.uuid4().hex)
-        tries = 0
-        while True:
-            await self._wait_for_turn()
-            reply = await self.ask(request)
-            if isinstance(reply, Reply) and api.succeeded(reply):
-                return api.data_of(reply)
-            self._note_wait(reply)
-            tries += 1
-            if tries == TRIES or not _may_pass(reply):
-                raise self._error(call, reply)
-            await asyncio.sleep(FIRST_BACKOFF * 2**tries * random.uniform(0.25, 0.5))
-
-    async def ask(self, request: Request) -> Reply | NoAnswer:
-        try:
-            async with asyncio.timeout(TIMEOUT):
-                return await self._http.ask(request)
-        except TimeoutError:
-            return NoAnswer(f"{self._http.origin} did not answer in {TIMEOUT} s")
-
-    def describe(self, reply: Reply | NoAnswer) -> str:
-        """Without our secrets, which an error may quote back."""
-        text = api.describe(reply) if isinstance(reply, Reply) else reply.detail
-        for secret in self._secrets:
-            text = text.replace(secret, "[hidden]")
-        return one_line(text)[:300].rstrip(".")
-
-    async def close(self) -> None:
-        await self._http.close()
-
-    async def _wait_for_turn(self) -> None:
-        give_up_at = time.monotonic() + MAX_WAIT
-        while (wait := self._quiet_until - time.monotonic()) > 0:
-            if self._quiet_until > give_up_at:
-                raise QueueUnavailable(f"Infrai asked for no calls in the next {wait:.0f} s.")
-            await asyncio.sleep(wait)
-
-    def _note_wait(self, reply: Reply | NoAnswer) -> None:
-        if isinstance(reply, Reply):
-            outcome = api.failure(reply)
-            wait = outcome.retry_after if isinstance(outcome, RateLimited) else reply.retry_after
-            if wait and wait > 0:
-                self._quiet_until = max(self._quiet_until, time.monotonic() + min(wait, HOUR))
+        reply = await self.call(request)
+        if isinstance(reply, Reply) and api.succeeded(reply):
+            return api.data_of(reply)
+        raise self._error(call, reply)
 
     def _error(self, call: Call, reply: Reply | NoAnswer) -> QueueUnavailable:
+        if isinstance(reply, NoAnswer) and reply.retry_after:  # Held back by a rate limit.
+            return QueueUnavailable(reply.detail)
         text = f"Infrai did not take {call.path}: {self.describe(reply)}."
         if isinstance(reply, NoAnswer):
             return QueueUnavailable(f"{text} Check the queue's `url` and the network.")
@@ -101,6 +60,10 @@ class Client:
             return Exists(text)
         refused = isinstance(api.failure(reply), AccountProblem)
         return QueueUnavailable(f"{text} {CHECK_ACCOUNT}" if refused else text)
+
+
+def _wait_after(reply: Reply | NoAnswer, tries: int) -> float | None:
+    return FIRST_BACKOFF * 2.0**tries * random.uniform(0.25, 0.5) if _may_pass(reply) else None
 
 
 def _may_pass(reply: Reply | NoAnswer) -> bool:

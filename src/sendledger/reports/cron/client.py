@@ -1,7 +1,5 @@
 """Infrai's cron routes. Its documents and examples spell the fields differently; all are read."""
 
-import asyncio
-import re
 import uuid
 from dataclasses import replace
 from typing import Any, Literal, Self
@@ -12,20 +10,18 @@ from pydantic import ValidationError
 from sendledger.core.errors import CronUnavailable, SettingsError
 from sendledger.core.finding import Finding
 from sendledger.core.outcome import NoAnswer, RateLimited, Temporary, Unknown
-from sendledger.delivery.scrubbing import excerpt
-from sendledger.providers.http_client import HttpClient, Reply, Request
+from sendledger.providers.http_client import Reply, Request
 from sendledger.providers.infrai import api
+from sendledger.providers.infrai.client import TRIES, InfraiClient
 from sendledger.providers.infrai.discovery import Sample, check_samples
 from sendledger.reports.cron.jobs import Job, Wanted, trigger_url
 from sendledger.reports.cron.settings import CronSettings
 
 TIMEOUT = 20
-TRIES = 4
 BACKOFF = 0.5
 MAX_WAIT = 120
 
 _ID = ("job_id", "cron_id", "id")
-_TOKEN = re.compile(r"[0-9a-f]{40,}")
 
 
 class CronClient:
@@ -37,13 +33,15 @@ class CronClient:
                 f"Infrai's cron needs a valid key in {CronSettings.key_variable} or `cron.api_key`."
             ) from None
         self._key = settings.api_key
-        self._http = HttpClient(settings.url or api.VENDOR_URL, TIMEOUT)
+        self._client = InfraiClient(
+            settings, timeout=TIMEOUT, max_wait=MAX_WAIT, wait_after=_wait_after
+        )
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._http.close()
+        await self._client.close()
 
     async def jobs(self) -> list[Job]:
         data = await self._call(api.get(self._key, "/v1/cron/list"))
@@ -72,40 +70,29 @@ class CronClient:
             Sample("POST", "/v1/cron/resume/{id}"),
             Sample("DELETE", "/v1/cron/delete/{id}"),
         ]
-        return await check_samples(self._ask, samples)
+        return await check_samples(self._client.ask, samples)
 
     def _post(self, path: str, body: dict[str, Any]) -> Request:
         """A key from the content would replay, for a day, the answer about a job since removed."""
         return api.post(self._key, path, body, uuid.uuid4().hex)
 
     async def _call(self, request: Request) -> Any:
-        """Each try sends the same bytes, and so the same idempotency key."""
-        for number in range(1, TRIES + 1):
-            reply = await self._ask(request)
-            if isinstance(reply, Reply):
-                if api.succeeded(reply) or (request.method, reply.status) == ("DELETE", 404):
-                    return api.data_of(reply)
-                detail, wait = api.describe(reply), _wait_after(reply, number)
-            else:
-                detail, wait = reply.detail, BACKOFF * 2**number
-            if wait is None or wait > MAX_WAIT or number == TRIES:
-                break
-            await asyncio.sleep(wait)
-        said = _TOKEN.sub("[hidden]", excerpt(detail, [self._key.get_secret_value()])).rstrip(".")
+        reply = await self._client.call(request)
+        if isinstance(reply, Reply) and (
+            api.succeeded(reply) or (request.method, reply.status) == ("DELETE", 404)
+        ):
+            return api.data_of(reply)
+        said, wait = self._client.describe(reply), _wait_after(reply, TRIES)
         remedy = "Check the key and the account, and run `sendledger doctor`."
         if wait is not None:
             remedy = f"Run the command again{f' in {wait:.0f} s' if wait > MAX_WAIT else ''}."
         raise CronUnavailable(f"{request.method} {request.path} failed at Infrai: {said}. {remedy}")
 
-    async def _ask(self, request: Request) -> Reply | NoAnswer:
-        try:
-            return await asyncio.wait_for(self._http.ask(request), TIMEOUT)
-        except TimeoutError:
-            return NoAnswer(f"No answer within {TIMEOUT} s")
 
-
-def _wait_after(reply: Reply, tries: int) -> float | None:
+def _wait_after(reply: Reply | NoAnswer, tries: int) -> float | None:
     """None if the same request would only be refused again."""
+    if isinstance(reply, NoAnswer):
+        return reply.retry_after or float(BACKOFF * 2**tries)
     error, outcome = reply.json.get("error"), api.failure(reply)
     if isinstance(error, dict) and error.get("retryable") is False:
         return None
