@@ -93,3 +93,18 @@ def test_a_test_ledger_uses_neither_the_real_database_nor_the_real_provider(tmp_
         with pytest.raises(AssertionError, match=r"found 0\. Sent:\n  to=b@example\.com"):
             mail.assert_sent(to="c@example.com")
     assert not (tmp_path / "real.db").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "place", "least"),
+    [
+        ('secret_keys = ["hunter2"]', "secret_keys.0", 32),
+        ('[queue]\ntype = "infrai"\napi_key = "k"\npush_secret = "hunter2"', "push_secret", 32),
+        ('[console.users.sample]\nrole = "viewer"\npassword = "hunter2"', "password", 12),
+    ],
+)
+def test_a_short_secret_is_measured_in_characters_and_not_shown(load, text, place, least):
+    with pytest.raises(SettingsError, match="openssl rand") as raised:
+        load(text)
+    assert f"{place}: It must be at least {least} characters long." in str(raised.value)
+    assert "hunter2" not in str(raised.value)

@@ -227,4 +227,9 @@ def _explain(error: Any) -> str:
         "tuple_type": 'It must be a list, such as ["a", "b"].',
         "string_pattern_mismatch": f"It must match {error.get('ctx', {}).get('pattern')}",
     }.get(error["type"], error["msg"].removeprefix("Value error, "))
+    if error["type"] == "too_short" and isinstance(error["input"], str | SecretStr):
+        problem = (  # Pydantic counts a secret's characters as "items".
+            f"It must be at least {error['ctx']['min_length']} characters long. "
+            "`openssl rand -hex 32` makes a good one."
+        )
     return f"{place}: {problem}" if place else problem
