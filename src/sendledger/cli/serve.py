@@ -36,7 +36,7 @@ def serve(
         with listen(host, port) as listener:
             # A service waits for a database that is down, but not for one that is wrong.
             with suppress(LedgerUnavailable):
-                database.open()
+                database.open_to_write()
             server = Server(wiring, should_stop=lambda: signals.received)
             port = listener.getsockname()[1]
             log.info("serving", host=host, port=port, ledger=database.name, worker=not no_worker)

@@ -32,7 +32,7 @@ def worker(
         parts, worker = invocation.wiring.parts, invocation.wiring.worker()
         # A service waits for a database that is down, but not for one that is wrong.
         with suppress(*(() if drain else (LedgerUnavailable,))):
-            parts.database.open()
+            parts.database.open_to_write()
         log.info("worker_started", ledger=parts.database.name, providers=list(parts.providers))
         reasons = signals.run(
             worker, lambda: draining.drain(worker, wait) if drain else worker.run()

@@ -40,6 +40,7 @@ class Database:
         self.clock = clock or Clock()
         self._options = {"schema_translate_map": {None: schema_name}} if self.schema_name else {}
         self._id: str | None = None
+        self._was_writable = False
         self._engine = dialects.make_engine(self.url, timeout)
         self._start_process()
         if self.dialect == "postgresql":
@@ -65,14 +66,22 @@ class Database:
                 self._id = self._id or self._set_up()
         return self._id
 
+    def open_to_write(self) -> None:
+        """Also refuses a fenced ledger, where an upgrade may have added tables without triggers."""
+        self.open()
+        if self.dialect == "sqlite":
+            with self.read() as tx:
+                fence.refuse_if_fenced(tx)
+        self._was_writable = True
+
     def close(self) -> None:
         self._engine.dispose()
 
     @contextmanager
     def write(self) -> Iterator[Transaction]:
-        self.open()
-        with self._transaction(write=True, timeout=self.timeout) as tx:
-            fence.refuse_if_fenced(tx)
+        if not self._was_writable:
+            self.open_to_write()
+        with self._transaction(write=True, timeout=self.timeout) as tx, fence.guarding(tx):
             yield tx
 
     def read(self) -> AbstractContextManager[Transaction]:

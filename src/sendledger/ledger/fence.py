@@ -1,11 +1,13 @@
 """Closing a SQLite ledger to writes once it is copied, so that only one ledger sends its mail.
 
-Our own writes look for the fence first. Triggers stop the rest: plain SQL, and older versions.
+Triggers stop every write: ours, plain SQL's and an older version's.
 """
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
-from sqlalchemy import Boolean, Column, MetaData, Table, Text, select
+from sqlalchemy import Boolean, Column, MetaData, Table, Text, exc, select
 
 from sendledger.core.errors import WrongDatabase
 from sendledger.ledger import tables
@@ -29,7 +31,7 @@ class Fence(NamedTuple):
 
 
 def find(tx: Transaction) -> Fence | None:
-    # Every write asks, so it is the cheapest question that SQLite has.
+    # Idle workers ask often, so it is the cheapest question that SQLite has.
     columns = f"PRAGMA table_info({_fence.name})"
     if tx.dialect != "sqlite" or not (found := tx.connection.exec_driver_sql(columns)).returns_rows:
         return None
@@ -39,6 +41,24 @@ def find(tx: Transaction) -> Fence | None:
 def refuse_if_fenced(tx: Transaction) -> None:
     if find(tx):
         raise WrongDatabase(REFUSAL)
+
+
+@contextmanager
+def guarding(tx: Transaction) -> Iterator[None]:
+    """Refuse a write transaction behind the fence. One that changes a row costs no query."""
+    if tx.dialect != "sqlite":
+        yield
+        return
+    driver: Any = tx.connection.connection.driver_connection
+    before = driver.total_changes
+    try:
+        yield
+    except exc.IntegrityError as error:
+        if "`sendledger copy`" in str(error.orig):  # Any version's trigger says that much.
+            raise WrongDatabase(REFUSAL) from None
+        raise
+    if driver.total_changes == before:  # No trigger had its chance.
+        refuse_if_fenced(tx)
 
 
 def put_up(tx: Transaction, target: str) -> None:
