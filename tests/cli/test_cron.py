@@ -220,3 +220,11 @@ def test_doctor_checks_the_requests_against_discovery_and_looks_for_the_job(cli,
     assert told("warning") == "[]" and "POST /v1/cron/create fits" in told("ok")
     infrai.capabilities["cron.create"]["params"] = infrai.params | {"required": ["url"]}
     assert "'url' is a required property" in told("problem", code=1)
+
+
+def test_a_plain_resume_gives_the_command_that_resumes_the_job(cli, infrai):
+    cli("cron", "register")
+    cli("cron", "pause")
+    assert "sendledger cron resume daily" in cli("resume", "daily").stdout
+    infrai.settle(reports={"daily": REPORT | {"schedule": "0 6 * * *"}})
+    assert "cron resume" not in cli("resume", "daily").stdout

@@ -119,6 +119,11 @@ def _switch_report(
     say(f"{_PAST[action] if changed else 'Nothing to change in'} the schedule of {name}.")
     if action == "resume":
         say("A running worker catches the latest tick up, if it is still of use.")
+        if reports.settings[name].is_fired_from_outside:
+            suggest(
+                "Infrai's cron fires it. If its job is paused too:",
+                invocation.command("cron", "resume", name),
+            )
         suggest("To see what was missed:", invocation.command("catch-up"))
     with suppress(NotFound):
         if not reports.find(name).cancelled_at:
