@@ -18,9 +18,13 @@ from sendledger.core.outcome import (
     Unknown,
 )
 from sendledger.providers.base import Provider, ProviderSettings
-from sendledger.providers.http_client import HttpClient, UrlAndKeySettings, UrlSettings
-from sendledger.providers.http_client import Reply as Reply
-from sendledger.providers.http_client import Request as Request
+from sendledger.providers.http_client import (
+    HttpClient,
+    Reply,
+    Request,
+    UrlAndKeySettings,
+    UrlSettings,
+)
 
 #: The name under which our message id travels in a vendor's tags or metadata.
 REFERENCE = "sendledger_id"

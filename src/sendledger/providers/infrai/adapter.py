@@ -9,7 +9,8 @@ from sendledger.core.evidence import Evidence, Status
 from sendledger.core.finding import Finding
 from sendledger.core.message import C, Outgoing, Reference
 from sendledger.core.outcome import Accepted, AccountProblem, NoAnswer, Outcome
-from sendledger.providers.http import HttpProvider, Reply, Request
+from sendledger.providers.http import HttpProvider
+from sendledger.providers.http_client import Reply, Request
 from sendledger.providers.infrai import api
 
 #: Infrai publishes no list of states. Any other word is kept raw, and is not final.

@@ -16,7 +16,8 @@ from sendledger.core.outcome import (
     Temporary,
     Unknown,
 )
-from sendledger.providers.http import ApiKeySettings, Reply, Request, json_bytes
+from sendledger.providers.http import ApiKeySettings, json_bytes
+from sendledger.providers.http_client import Reply, Request
 
 VENDOR_URL = "https://api.infrai.cc"
 KEY_WINDOW = DAY

@@ -12,7 +12,7 @@ from referencing.exceptions import Unresolvable
 
 from sendledger.core.finding import Finding
 from sendledger.core.outcome import NoAnswer
-from sendledger.providers.http import Reply, Request
+from sendledger.providers.http_client import Reply, Request
 from sendledger.providers.infrai import api
 
 Ask = Callable[[Request], Awaitable[Reply | NoAnswer]]

@@ -18,11 +18,10 @@ from sendledger.providers.http import (
     REFERENCE,
     ApiKeySettings,
     HttpProvider,
-    Reply,
-    Request,
     check_ascii_addresses,
     json_bytes,
 )
+from sendledger.providers.http_client import Reply, Request
 from sendledger.providers.postmark import events, replies
 
 MAX_BODY = 5 * MEGABYTE

@@ -12,7 +12,7 @@ from sendledger.core.outcome import (
     Temporary,
     Unknown,
 )
-from sendledger.providers.http import Reply
+from sendledger.providers.http_client import Reply
 
 _ACCOUNT_PROBLEMS = {
     10: "bad_credentials",

@@ -29,11 +29,10 @@ from sendledger.providers.http import (
     REFERENCE,
     ApiKeySettings,
     HttpProvider,
-    Reply,
-    Request,
     check_ascii_addresses,
     json_bytes,
 )
+from sendledger.providers.http_client import Reply, Request
 from sendledger.providers.resend import events
 
 _SEND_ONLY = "This key can only send. Set `poll = false`, or use a key with full access."

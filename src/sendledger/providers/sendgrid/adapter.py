@@ -21,7 +21,8 @@ from sendledger.core.outcome import (
     RateLimited,
     Unknown,
 )
-from sendledger.providers.http import REFERENCE, HttpProvider, Reply, Request, json_bytes
+from sendledger.providers.http import REFERENCE, HttpProvider, json_bytes
+from sendledger.providers.http_client import Reply, Request
 from sendledger.providers.sendgrid import events, payload
 from sendledger.providers.sendgrid.settings import SendGridSettings
 

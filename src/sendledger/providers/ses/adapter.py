@@ -17,14 +17,8 @@ from sendledger.core.evidence import Evidence, Webhook
 from sendledger.core.finding import Finding
 from sendledger.core.message import EmailContent, Outgoing, Reference
 from sendledger.core.outcome import AccountProblem, NoAnswer, Outcome, Rejected, Temporary, Unknown
-from sendledger.providers.http import (
-    REFERENCE,
-    HttpProvider,
-    Reply,
-    Request,
-    check_ascii_addresses,
-    json_bytes,
-)
+from sendledger.providers.http import REFERENCE, HttpProvider, check_ascii_addresses, json_bytes
+from sendledger.providers.http_client import Reply, Request
 from sendledger.providers.ses import events, replies
 from sendledger.providers.ses.settings import SesSettings, aws_host
 from sendledger.providers.ses.signing import Signer

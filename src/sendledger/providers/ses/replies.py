@@ -13,7 +13,7 @@ from sendledger.core.outcome import (
     Rejected,
     Unknown,
 )
-from sendledger.providers.http import Reply
+from sendledger.providers.http_client import Reply
 
 _NOT_VERIFIED = "not verified"
 _ABOUT_THE_MESSAGE = ("BadRequestException", "MessageRejected", "ValidationException")

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from sendledger.core.outcome import AccountProblem, Temporary
-from sendledger.providers.http import Request
+from sendledger.providers.http_client import Request
 from sendledger.providers.ses.settings import SesSettings
 
 if TYPE_CHECKING:  # Slow to import, and a process that only enqueues never needs it.

@@ -12,7 +12,8 @@ from sendledger.core.fields import Limit, is_loopback
 from sendledger.core.finding import Finding
 from sendledger.core.message import Outgoing, Reference, SmsContent
 from sendledger.core.outcome import AccountProblem, LookUp, NoAnswer, Outcome, Rejected
-from sendledger.providers.http import HttpProvider, Reply, Request
+from sendledger.providers.http import HttpProvider
+from sendledger.providers.http_client import Reply, Request
 from sendledger.providers.twilio.callbacks import callback_url, read_callback
 from sendledger.providers.twilio.matching import Record, match
 from sendledger.providers.twilio.replies import describe, evidence_of, outcome_of

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from sendledger.core.evidence import Evidence, Status
 from sendledger.core.outcome import Accepted, AccountProblem, Outcome, RateLimited, Rejected
-from sendledger.providers.http import Reply
+from sendledger.providers.http_client import Reply
 
 _OUTCOME_OF: dict[str, Outcome] = {
     "21211": Rejected(reason="bad_address", recipient_at_fault=True),

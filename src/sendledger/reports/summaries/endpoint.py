@@ -7,7 +7,7 @@ import aiohttp
 from pydantic import BaseModel, Field, ValidationError
 from yarl import URL
 
-from sendledger.providers.http import Reply
+from sendledger.providers.http_client import Reply
 from sendledger.reports.summaries.question import Question
 from sendledger.reports.summaries.settings import Pinned, SummarySettings
 
