@@ -133,6 +133,15 @@ class Settings(Section):
         return self
 
     @model_validator(mode="after")
+    def _check_queue(self) -> Self:
+        try:
+            if self.queue:
+                self.queue.check_base_url(self.base_url)
+        except SettingsError as error:
+            raise ValueError(str(error)) from None
+        return self
+
+    @model_validator(mode="after")
     def _check_api_keys(self) -> Self:
         keys = {each.key.get_secret_value().strip() for each in self.api_keys.values()}
         if "" in keys or len(keys) < len(self.api_keys):

@@ -3,12 +3,11 @@
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from sendledger.content.library import TemplateLibrary
 from sendledger.content.sealing import Keyring
 from sendledger.core.clock import Clock
-from sendledger.core.fields import is_loopback
+from sendledger.core.urls import why_not_public
 from sendledger.delivery import asking, rerouting, retention, upkeep, webhooks
 from sendledger.delivery.parts import Parts
 from sendledger.delivery.worker import Worker
@@ -144,6 +143,4 @@ class Wiring:
 
 
 def _if_public(base_url: str | None) -> str | None:
-    url = urlsplit(base_url or "")
-    is_public = url.scheme == "https" and not is_loopback(url.hostname)
-    return str(base_url).rstrip("/") if is_public else None
+    return None if why_not_public(base_url) else str(base_url).rstrip("/")

@@ -376,6 +376,14 @@ async def test_pushes_need_a_public_https_base_url(broker, make_queue, base_url)
     assert broker.requests == []
 
 
+@pytest.mark.parametrize("base_url", [None, "http://mail.example.com", "https://mail.lan"])
+def test_settings_with_pushes_to_no_public_address_are_refused(tmp_path, base_url):
+    pull = {"type": "infrai", "api_key": "sample-key"}
+    parse_settings({"base_url": base_url, "queue": pull}, tmp_path)
+    with pytest.raises(SettingsError, match=r"settings: `base_url` .* public HTTPS"):
+        parse_settings({"base_url": base_url, "queue": pull | {"push_secret": SECRET}}, tmp_path)
+
+
 def signed(body, secret=SECRET):
     return {"X-Infrai-Signature": hmac.digest(secret.encode(), body, "sha256").hex()}
 

@@ -32,6 +32,9 @@ class QueueSettings(Section):
     def queue_of(self, lane: Lane) -> str:
         return f"{self.name}-{lane}"
 
+    def check_base_url(self, base_url: str | None) -> None:
+        """A queue that pushes raises `SettingsError` if it could not reach this address."""
+
 
 class Parcel(NamedTuple):
     """One entry in a queue."""

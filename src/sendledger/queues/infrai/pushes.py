@@ -1,10 +1,9 @@
 """Where Infrai pushes parcels, and how a push proves that it is Infrai's."""
 
 import hmac
-import ipaddress
-from urllib.parse import urlsplit
 
 from sendledger.core.errors import SettingsError
+from sendledger.core.urls import why_not_public
 
 PATH = "/v1/queue/push"
 
@@ -14,13 +13,17 @@ def token_for(secret: str) -> str:
     return _signed(secret, b"sendledger push token")
 
 
-def url_for(base_url: str | None, secret: str) -> str:
-    if not base_url or not _is_public(base_url):
+def check_public(base_url: str | None) -> None:
+    if problem := why_not_public(base_url):
         raise SettingsError(
-            "queue.push_secret needs a `base_url` that is public HTTPS, as Infrai pushes to no "
-            "other. Set one, or remove `push_secret` to pull instead."
+            f"`base_url` {problem}. `queue.push_secret` needs one that is public HTTPS, as Infrai "
+            "pushes to no other. Set one, or remove `push_secret` to pull instead."
         )
-    return f"{base_url.rstrip('/')}{PATH}?token={token_for(secret)}"
+
+
+def url_for(base_url: str | None, secret: str) -> str:
+    check_public(base_url)
+    return f"{str(base_url).rstrip('/')}{PATH}?token={token_for(secret)}"
 
 
 def is_genuine(secret: str, token: str, signature: str, body: bytes) -> bool:
@@ -32,13 +35,3 @@ def is_genuine(secret: str, token: str, signature: str, body: bytes) -> bool:
 
 def _signed(secret: str, body: bytes) -> str:
     return hmac.digest(secret.encode(), body, "sha256").hex()
-
-
-def _is_public(base_url: str) -> bool:
-    url = urlsplit(base_url)
-    host = (url.hostname or "").rstrip(".")
-    try:
-        public = ipaddress.ip_address(host).is_global
-    except ValueError:
-        public = "." in host and not host.endswith((".localhost", ".local", ".internal"))
-    return public and url.scheme == "https"

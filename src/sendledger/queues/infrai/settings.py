@@ -6,6 +6,7 @@ from pydantic import Field, SecretStr
 
 from sendledger.providers.http_client import UrlAndKeySettings
 from sendledger.queues.base import QueueSettings
+from sendledger.queues.infrai import pushes
 
 
 class InfraiQueueSettings(UrlAndKeySettings, QueueSettings):
@@ -17,3 +18,7 @@ class InfraiQueueSettings(UrlAndKeySettings, QueueSettings):
     @property
     def dead_letter_queue(self) -> str:
         return f"{self.name}-dead"
+
+    def check_base_url(self, base_url: str | None) -> None:
+        if self.push_secret:
+            pushes.check_public(base_url)

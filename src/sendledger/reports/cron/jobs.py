@@ -1,18 +1,14 @@
 """The job that a report should have at Infrai, and how a registered one differs from it."""
 
 import hashlib
-import ipaddress
 import re
 from dataclasses import dataclass, field
-from urllib.parse import urlsplit
 
 from sendledger.core.errors import SettingsError
+from sendledger.core.urls import why_not_public
 from sendledger.reports.cron.tokens import PARAMETER
 
 _TRIGGER = re.compile(rf"(.+)/v1/reports/([\w.-]+)/runs\?{PARAMETER}=(\w+)")
-_PRIVATE_NAME = re.compile(r"\.(localhost|local|localdomain|internal|lan|home\.arpa)$")
-# A host that ends in a number is an address, however it is written: 127.1, 0x7f.0x1.
-_NUMERIC = re.compile(r"\.(\d+|0x[0-9a-f]*)$")
 # "Last" and "nth weekday". The L of JUL is neither.
 _EXTENSION = re.compile(r"#|(?<!JU)L")
 
@@ -79,34 +75,9 @@ def check_schedule(report: str, expression: str) -> None:
 
 
 def check_public(base_url: str) -> None:
-    """By its text alone: what a name resolves to here says nothing of what Infrai will find."""
-    if problem := _why_not_public(base_url):
+    if problem := why_not_public(base_url):
         raise SettingsError(
             f"`base_url` {problem}. Infrai's cron needs a public HTTPS address, such as "
             '"https://mail.example.com". Without one, remove `fired_by`: the workers then fire '
             "the schedule."
         )
-
-
-def _why_not_public(base_url: str) -> str | None:
-    if not base_url:
-        return "is not set"
-    try:
-        url = urlsplit(base_url)
-        host, _ = (url.hostname or "").rstrip("."), url.port
-    except ValueError:
-        return "has no valid host and port"
-    if url.scheme != "https":
-        return "is not https"
-    if "@" in url.netloc:
-        return "holds a login"
-    return None if _is_public(host) else f"names {host}, which is not public"
-
-
-def _is_public(host: str) -> bool:
-    try:
-        address = ipaddress.ip_address(host)
-    except ValueError:
-        return "." in host and not _PRIVATE_NAME.search(host) and not _NUMERIC.search(host)
-    address = getattr(address, "ipv4_mapped", None) or address
-    return address.is_global and not address.is_multicast
