@@ -13,6 +13,7 @@ from celery import Celery
 
 from sendledger import Email, SettingsError
 from sendledger.contrib.celery import register
+from sendledger.queues.celery.tasks import make_app
 from sendledger.settings import parse_settings
 from sendledger.testing import TestLedger
 from tests.support.ports import free_port
@@ -71,7 +72,7 @@ def test_the_broker_holds_ids_and_no_eta(on_queue, redis, sqlite_url, spawn):
     assert "example.com" not in json.dumps(entry)
 
 
-def test_urgent_mail_passes_parcels_that_are_stuck(on_queue, redis, sqlite_url, vendor, spawn):
+def test_other_lanes_pass_bulk_parcels_that_are_stuck(on_queue, redis, sqlite_url, vendor, spawn):
     project = on_queue(redis, sqlite_url, provider={"concurrency": 10}, parcel_size=2)
     project.enqueue(200, lane="bulk")
     vendor.latency = 15
@@ -84,6 +85,18 @@ def test_urgent_mail_passes_parcels_that_are_stuck(on_queue, redis, sqlite_url, 
     wait_until(lambda: project.counts().get("sent"))
     assert project.counts()["sent"] == 1
     assert vendor.accepted[-1].recipient == "reset0@example.com"
+
+    project.enqueue(name="receipt")  # It needs one of the stuck slots, but no bulk parcel's thread.
+    normal = project.wiring.settings.queue.queue_of("normal")
+    with redis_client.Redis.from_url(redis.url) as client:
+        wait_until(lambda: any(normal.encode() in each for each in client.hvals("unacked")), 5)
+
+
+@pytest.mark.parametrize("name", ["URL", "READ_URL", "WRITE_URL"])
+def test_a_broker_named_in_celerys_variables_is_not_ours(name, monkeypatch):
+    monkeypatch.setenv(f"CELERY_BROKER_{name}", "redis://127.0.0.1:2/0")
+    with make_app("redis://127.0.0.1:1/0") as app:  # Neither is connected to.
+        assert app.connection_for_read().port == app.connection_for_write().port == 1
 
 
 def test_mail_waits_out_a_broker_that_is_down(on_queue, redis, sqlite_url, vendor, spawn):
@@ -122,6 +135,7 @@ def test_doctor_names_a_broker_that_is_down_but_not_its_password(on_queue, redis
         ({"url": "redis://127.0.0.1"}, "needs a `type`"),
         ({"type": "celery"}, "queue.url: This setting is required"),
         ({"type": "celery", "url": "127.0.0.1:6379"}, "must look like"),
+        ({"type": "celery", "url": "amqp://mail:sample/word@127.0.0.1//"}, "write / as %2F"),
     ],
 )
 def test_a_mistake_in_the_settings_is_explained(queue, said, tmp_path):

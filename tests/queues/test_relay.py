@@ -1,6 +1,7 @@
 """The relay and the consumer's step, on a queue that only keeps what it is given."""
 
 import asyncio
+import threading
 from contextlib import asynccontextmanager
 
 import pytest
@@ -10,11 +11,12 @@ from sendledger.core.errors import LedgerUnavailable, QueueUnavailable
 from sendledger.core.outcome import AccountProblem, Temporary
 from sendledger.ledger import counts
 from sendledger.ledger.claims import Scope
+from sendledger.queues.background import Background
 from sendledger.queues.base import Queue, QueueSettings, ids_in
 from sendledger.queues.relay import Relay
 from sendledger.queues.worker import QueueWorker
 from sendledger.testing import ScriptedProvider, TestLedger
-from tests.support.waiting import async_wait_until
+from tests.support.waiting import async_wait_until, wait_until
 
 
 class Kept(Queue):
@@ -141,6 +143,26 @@ async def test_a_parcel_is_done_only_once_its_results_are_committed(mail):
         with mail._database.read() as tx:
             assert counts.by_state(tx, Scope())["sent"] == 250
     assert len(mail.provider.calls) == 250
+
+
+def test_a_task_returns_when_its_worker_stops_in_mid_parcel(make_mail):
+    class Slow(ScriptedProvider):
+        async def send(self, message):
+            accepted = await super().send(message)
+            await asyncio.sleep(0.2)
+            return accepted
+
+    mail = make_mail(provider=Slow())
+    background = Background(mail._wiring.parts)
+    task = threading.Thread(target=background.deliver, args=[enqueue(mail, 300)], daemon=True)
+    task.start()
+    wait_until(lambda: mail.sent)
+
+    background.stop()
+
+    task.join(5)
+    assert not task.is_alive()
+    assert len(mail.sent) < 300
 
 
 async def test_nothing_is_acknowledged_while_the_ledger_is_down(own_postgres):

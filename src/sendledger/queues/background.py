@@ -6,7 +6,7 @@ import threading
 from collections.abc import Sequence
 
 from sendledger.delivery.parts import Parts
-from sendledger.queues.worker import QueueWorker
+from sendledger.queues.worker import PARTING, QueueWorker
 
 
 class Background:
@@ -21,7 +21,8 @@ class Background:
         with self._starting:
             if self._pid != os.getpid() or not self._thread.is_alive():
                 self._start()
-        asyncio.run_coroutine_threadsafe(self._worker.deliver(ids), self._loop).result()
+            done = asyncio.run_coroutine_threadsafe(self._worker.deliver(ids), self._loop)
+        done.result()
 
     def stop(self) -> None:
         """Returns once the calls in flight are finished and recorded."""
@@ -29,12 +30,20 @@ class Background:
             if self._pid == os.getpid():
                 self._loop.call_soon_threadsafe(self._worker.stop)
                 self._thread.join()
+                self._loop.close()
                 self._pid = None
 
     def _start(self) -> None:
         self._pid, self._loop = os.getpid(), asyncio.new_event_loop()
         self._worker = QueueWorker(self._parts, ())
         self._thread = threading.Thread(
-            target=self._loop.run_until_complete, args=[self._worker.run()], daemon=True
+            target=self._loop.run_until_complete, args=[self._run()], daemon=True
         )
         self._thread.start()
+
+    async def _run(self) -> None:
+        try:
+            await self._worker.run()
+        finally:  # Parcels are still being handed back, and a thread waits for each.
+            if others := asyncio.all_tasks() - {asyncio.current_task()}:
+                await asyncio.wait(others, timeout=self._parts.database.timeout + PARTING)

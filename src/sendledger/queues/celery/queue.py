@@ -27,6 +27,8 @@ class CelerySettings(QueueSettings):
         if find_spec("celery") is None:
             raise ValueError("Celery is missing. Install it with: pip install 'sendledger[celery]'")
         parts = urlsplit(url.get_secret_value())
+        if "@" in parts.path + parts.query + parts.fragment:  # Half of it would pass for the host.
+            raise ValueError("In its password, write / as %2F, ? as %3F and # as %23.")
         if parts.scheme not in SCHEMES or not parts.hostname:
             raise ValueError('It must look like "redis://host:6379/0" or "amqp://user:pw@host//".')
         return url
@@ -61,8 +63,8 @@ class CeleryQueue(Queue[CelerySettings]):
     async def consume(self, deliver: Deliver, stopping: asyncio.Event) -> None:
         from sendledger.queues.celery.ready import run_workers
 
-        urgent, *others = map(self.settings.queue_of, LANES)
-        await run_workers(self.settings.url, [[urgent], others], deliver, stopping)
+        queues = [self.settings.queue_of(lane) for lane in LANES]
+        await run_workers(self.settings.url, queues, deliver, stopping)
 
     async def diagnose(self) -> Sequence[Finding]:
         try:

@@ -21,18 +21,18 @@ PARCELS_AT_ONCE = 16
 
 
 class _Threads(TaskPool):  # type: ignore[misc]
-    """A task is looked up in its thread's current app, and neither of ours is the default."""
+    """A task is looked up in its thread's current app, and none of ours is the default."""
 
     def on_start(self) -> None:
         self.executor = ThreadPoolExecutor(self.limit, initializer=self.app.set_current)
 
 
 async def run_workers(
-    url: SecretStr, groups: Sequence[Sequence[str]], deliver: Deliver, stopping: asyncio.Event
+    url: SecretStr, queues: Sequence[str], deliver: Deliver, stopping: asyncio.Event
 ) -> None:
-    """One worker for each group of queues, until `stopping`."""
+    """Until `stopping`. Each queue has a worker, or bulk parcels would take up every thread."""
     state.should_stop = None
-    workers = [_make(url, queues, deliver) for queues in groups]
+    workers = [_make(url, queue, deliver) for queue in queues]
     # Daemons, because one that is connecting to a silent broker does not hear a stop.
     threads = [threading.Thread(target=each.start, daemon=True) for each in workers]
     for thread in threads:
@@ -50,14 +50,14 @@ async def run_workers(
         await asyncio.sleep(0.02)
 
 
-def _make(url: SecretStr, queues: Sequence[str], deliver: Deliver) -> WorkController:
+def _make(url: SecretStr, queue: str, deliver: Deliver) -> WorkController:
     loop = asyncio.get_running_loop()
     app = make_app(url.get_secret_value())
     add_task(app, lambda ids: asyncio.run_coroutine_threadsafe(deliver(ids), loop).result())
     set_event_loop(None)  # Or it would share the loop of the worker before it.
     return app.WorkController(
-        hostname=f"{queues[0]}.{os.getpid()}@",
-        queues=list(queues),
+        hostname=f"{queue}.{os.getpid()}@",
+        queues=[queue],
         pool=_Threads,
         concurrency=PARCELS_AT_ONCE,
         without_gossip=True,

@@ -13,11 +13,19 @@ TASK = "sendledger.deliver"
 TIMEOUT = 10
 
 
+class _App(Celery):  # type: ignore[misc]
+    """CELERY_BROKER_URL and its kin are meant for another app, but would win over any setting."""
+
+    def connection_for_write(self, url: str | None = None, **options: Any) -> Any:
+        return super().connection_for_write(url or self.conf["broker_write_url"], **options)
+
+    connection_for_read = connection_for_write
+
+
 def make_app(url: str) -> Celery:
     """It leaves Redis's visibility timeout alone, which all apps on a broker share."""
-    app = Celery("sendledger", set_as_current=False, fixups=[], config_source={})
+    app = _App("sendledger", set_as_current=False, fixups=[], config_source={})
     app.conf.update(
-        # Unlike `broker_url`, these are not overridden by CELERY_BROKER_URL.
         broker_read_url=url,
         broker_write_url=url,
         broker_connection_max_retries=None,
