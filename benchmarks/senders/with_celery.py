@@ -15,6 +15,7 @@ import requests
 from celery import Celery
 
 app = Celery("tasks", broker={broker!r})
+app.conf.broker_transport_options = {{"max_connections": 2 * {in_flight}}}
 session = requests.Session()
 session.trust_env = False
 session.mount("http://", requests.adapters.HTTPAdapter(pool_maxsize={in_flight}))

@@ -11,6 +11,7 @@ from sendledger.core.errors import LedgerUnavailable, QueueUnavailable
 from sendledger.core.outcome import AccountProblem, Temporary
 from sendledger.ledger import counts
 from sendledger.ledger.claims import Scope
+from sendledger.monitoring.overview import overview
 from sendledger.queues.background import Background
 from sendledger.queues.base import Queue, QueueSettings, ids_in
 from sendledger.queues.relay import Relay
@@ -80,6 +81,18 @@ async def test_a_quiet_id_is_published_again_under_a_new_key(mail):
     mail.advance(2)
     assert await queue.relayed(mail) == ids
     assert queue.parcels[0].key != queue.parcels[1].key
+
+
+async def test_the_overview_tells_of_a_queue_that_nobody_consumes(mail):
+    enqueue(mail, 2)
+    ids = await Kept().relayed(mail)
+    assert overview(mail._wiring.parts).needs == []
+    mail.advance(61)
+    [need] = overview(mail._wiring.parts).needs
+    assert "2 messages on the queue" in need[0]
+    async with consumer(mail) as worker:
+        await worker.deliver(ids[:1])
+    assert overview(mail._wiring.parts).needs == []
 
 
 async def test_only_what_the_queue_refused_is_published_again(mail):

@@ -23,7 +23,7 @@ from sqlalchemy import (
 
 from sendledger.ledger.claims import in_lane, is_due, is_readable, whatever_the_indexes
 from sendledger.ledger.dialects import Dialect, given_rows, insert
-from sendledger.ledger.steps import NOW, m
+from sendledger.ledger.steps import NOW, in_state, m
 from sendledger.ledger.tables import CLAIMABLE, publications
 from sendledger.ledger.transaction import Transaction
 
@@ -45,6 +45,16 @@ def count(tx: Transaction, provider: str, lane: str) -> int:
     """Those on the queue that are due. One that the queue is delaying takes no room."""
     parameters = {"provider": provider, "lane": lane, "now": tx.now}
     return int(tx.execute(_COUNT, parameters).scalar_one())
+
+
+def untaken(tx: Transaction, seconds: float) -> int:
+    """How many on the queue have been due this long, if nothing has been sent in that time."""
+    since = tx.now - seconds
+    for activity in (in_state("sending"), m.finished_at > since):
+        if tx.execute(select(m.seq).where(activity).limit(1)).first():
+            return 0
+    overdue = select(func.count()).where(p.again_at > tx.now, _of_its_message(m.due_at < since))
+    return int(tx.execute(overdue).scalar_one())
 
 
 def unpublished(

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from sendledger.core.fields import MINUTE
 from sendledger.core.health import Health
 from sendledger.core.message import State
 from sendledger.core.text import clock, count
@@ -11,7 +12,7 @@ from sendledger.delivery.outlook import describe_pause, outlook
 from sendledger.delivery.parts import Parts
 from sendledger.delivery.stories import iso, with_iso_times
 from sendledger.delivery.upkeep import HEARTBEAT
-from sendledger.ledger import counts, provider_health, records, runs, ticks
+from sendledger.ledger import counts, provider_health, publications, records, runs, ticks
 from sendledger.ledger.claims import Scope
 from sendledger.ledger.records import Action, Filter, Message
 from sendledger.ledger.runs import Run
@@ -79,6 +80,7 @@ def overview(parts: Parts) -> Overview:
             needs=[
                 *_message_needs(states),
                 *_provider_needs(providers),
+                *_queue_needs(tx),
                 *_run_needs(tx, found),
                 *_schedule_needs(tx),
             ],
@@ -120,6 +122,12 @@ def _provider_needs(providers: list[ProviderView]) -> Iterator[Need]:
         elif health.paused_for == "account_problem":
             what = f"The {describe_pause(name, health)} Mend that, then restart the workers."
             yield Need(what, ("providers",))
+
+
+def _queue_needs(tx: Transaction) -> Iterator[Need]:
+    if untaken := publications.untaken(tx, MINUTE):
+        what = f"{count(untaken, 'message')} on the queue, and no consumer takes any. Start one."
+        yield Need(what, ("providers",))
 
 
 def _run_needs(tx: Transaction, found: list[Run]) -> Iterator[Need]:
