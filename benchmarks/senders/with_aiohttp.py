@@ -1,0 +1,40 @@
+"""The limit: a bare aiohttp loop on uvloop, which stores nothing and so cannot resume."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from benchmarks.race import IN_FLIGHT, mail_to
+
+SCRIPT = """
+import asyncio
+from pathlib import Path
+
+import aiohttp
+import uvloop
+
+
+async def send(session, addresses):
+    for address in addresses:
+        async with session.post("/emails", json={mail!r} | {{"to": [address]}}) as reply:
+            await reply.json()
+
+
+async def main():
+    addresses = iter(Path("addresses.txt").read_text().split())
+    connector = aiohttp.TCPConnector(limit={in_flight})
+    async with aiohttp.ClientSession({url!r}, connector=connector, raise_for_status=True) as session:
+        await asyncio.gather(*(send(session, addresses) for _ in range({in_flight})))
+    await asyncio.sleep(60)  # Stays, as the workers do, to have its memory read.
+
+
+uvloop.run(main())
+"""
+
+
+@contextmanager
+def bare(folder: Path, url: str, addresses: Sequence[str]) -> Iterator[Sequence[str]]:
+    (folder / "addresses.txt").write_text("\n".join(addresses))
+    (folder / "loop.py").write_text(SCRIPT.format(mail=mail_to(""), url=url, in_flight=IN_FLIGHT))
+    yield [sys.executable, "loop.py"]
