@@ -1,0 +1,139 @@
+"""The faults. Each strikes, mends what it broke, and says whether the workers felt it."""
+
+import signal
+import time
+
+from tests.chaos.providers import SEARCH_LAG, WithLookUp
+from tests.chaos.rig import HOUR, LEASE, SETTLE
+
+#: Seconds for a fault to show in the workers' logs.
+PATIENCE = 10
+LONGEST_FREEZE = SETTLE - SEARCH_LAG
+FAILED_CALLS = ("attempt unknown", "attempt temporary")
+
+
+def sigkill(rig):
+    victim, lapsed = _busy_worker(rig), rig.news_of("lease_lapsed")
+    rig.fleet.kill_and_replace(victim)
+    return rig.watch(lapsed, LEASE + 3)
+
+
+def sigstop(rig):
+    # One that is frozen inside a write holds SQLite's lock: the others then fail, and cannot reap.
+    victim, felt = _busy_worker(rig), rig.news_of("lease_lapsed", "ledger_failed")
+    victim.send_signal(signal.SIGSTOP)
+    time.sleep(LEASE * 1.2)
+    landed = rig.watch(felt, LONGEST_FREEZE - LEASE * 1.2)
+    victim.send_signal(signal.SIGCONT)
+    return landed
+
+
+def database_crash(rig):
+    failed = rig.news_of("ledger_failed")
+    rig.postgres.crash()
+    landed = _hold(rig, failed)
+    rig.postgres.start()
+    return landed
+
+
+def database_cut(rig):
+    return _cut(rig, rig.database_link, rig.news_of("ledger_failed"))
+
+
+def database_silent(rig):
+    return _silence(rig, rig.database_link, rig.news_of("ledger_failed"))
+
+
+def full_disk(rig):
+    failed = rig.news_of("ledger_failed")
+    rig.application.allowance += 200  # Files have slack, which only more mail uses up.
+    with rig.disk.full(rig.writers):
+        landed = _hold(rig, failed)
+    if rig.postgres:
+        rig.revive_postgres()
+    return landed
+
+
+def clock_jump(rig):
+    worker = _busy_worker(rig)
+    if rig.postgres:
+        hours = rig.random.choice((-1, 1)) * rig.random.randint(2, 100)
+        return _step_clock(rig, worker, hours * HOUR)
+    # This is the ledger's own clock. A step back delays mail by as much, and one forward uses up
+    # `settle`, so only a provider that does not depend on `settle` is promised to bear hours.
+    forward = 1 if isinstance(rig.provider, WithLookUp) else 2 * HOUR
+    return _step_clock(rig, worker, forward) and _step_clock(rig, worker, -1)
+
+
+def provider_cut(rig):
+    # Three, because a stall from before may be timing out too.
+    return _cut(rig, rig.provider_link, rig.news_of(*FAILED_CALLS, times=3))
+
+
+def provider_silent(rig):
+    return _silence(rig, rig.provider_link, rig.news_of(*FAILED_CALLS, times=3))
+
+
+def outage(rig):
+    paused = rig.news_of("provider_paused outage")
+    with rig.provider.down():
+        return _hold(rig, paused)
+
+
+def bad_key(rig):
+    paused = rig.news_of("provider_paused account_problem")
+    with rig.provider.other_key():
+        return _hold(rig, paused)
+
+
+def _busy_worker(rig):
+    """The next to record an acceptance, since that commit also claims more."""
+    before = {worker: worker.seen["attempt accepted"] for worker in rig.fleet.running}
+
+    def busy():
+        return [worker for worker, n in before.items() if worker.seen["attempt accepted"] > n]
+
+    rig.require(busy, "a worker to send")
+    return busy()[0]
+
+
+def _hold(rig, felt):
+    """Keep a fault up until it is felt, and then for a time that may outlast a lease."""
+    landed = rig.watch(felt, PATIENCE)
+    time.sleep(rig.random.uniform(0, rig.scenario.linger))
+    return landed
+
+
+def _cut(rig, link, felt):
+    """Again and again, since a connection that was idle is replaced without a word."""
+    for _ in range(PATIENCE * 10):
+        link.cut()
+        if rig.watch(felt, 0.1):
+            return True
+    return False
+
+
+def _silence(rig, link, felt):
+    link.go_silent()
+    landed = _hold(rig, felt)
+    link.heal()
+    return landed
+
+
+def _step_clock(rig, worker, seconds):
+    clock = worker.clock
+    clock.set(clock.offset + seconds)
+    if not rig.postgres:
+        rig.project.clock.offset = clock.offset  # The application is on that host too.
+    sharing = [each for each in rig.fleet.running if each.clock is clock and each.skew is not None]
+    return rig.watch(lambda: any(abs(w.skew - clock.offset) < 0.5 for w in sharing), PATIENCE)
+
+
+OF_HOSTS = (sigkill, sigstop, full_disk, clock_jump)
+OF_POSTGRES = (database_crash, database_cut, database_silent)
+OF_PROVIDERS = (provider_cut, provider_silent, outage, bad_key)
+ALL = (*OF_HOSTS, *OF_POSTGRES, *OF_PROVIDERS)
+
+
+def name_of(fault):
+    return fault.__name__.replace("_", " ")

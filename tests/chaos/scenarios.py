@@ -1,0 +1,42 @@
+"""Which provider meets which database and which faults."""
+
+from typing import NamedTuple
+
+from tests.chaos import faults as f
+from tests.chaos.providers import Smtp, WithKeys, WithLookUp
+
+
+class Scenario(NamedTuple):
+    name: str
+    provider: type
+    database: str
+    share: int  # Percent of the campaign's messages.
+    faults: tuple
+    linger: float = 1.5  # The longest that a fault stays after it has been felt, in seconds.
+
+
+_ON_SQLITE = (*f.OF_HOSTS, *f.OF_PROVIDERS, f.sigkill, f.sigstop)
+_ON_POSTGRES = (*_ON_SQLITE, *f.OF_POSTGRES)
+
+FULL = (
+    Scenario("key-postgres", WithKeys, "postgres", 25, _ON_POSTGRES * 2),
+    Scenario("lookup-postgres", WithLookUp, "postgres", 25, _ON_POSTGRES * 2),
+    Scenario("smtp-postgres", Smtp, "postgres", 20, _ON_POSTGRES * 2),
+    Scenario("key-sqlite", WithKeys, "sqlite", 10, _ON_SQLITE),
+    Scenario("lookup-sqlite", WithLookUp, "sqlite", 10, _ON_SQLITE),
+    Scenario("smtp-sqlite", Smtp, "sqlite", 10, _ON_SQLITE),
+)
+
+#: Every fault once and every kind of provider once, for the test suite.
+SHORT = (
+    Scenario("key-postgres", WithKeys, "postgres", 40, (*f.OF_POSTGRES, f.clock_jump, f.outage), 0),
+    Scenario("lookup-sqlite", WithLookUp, "sqlite", 20, (f.sigkill,), 0),
+    Scenario(
+        "smtp-sqlite",
+        Smtp,
+        "sqlite",
+        40,
+        (f.sigstop, f.full_disk, f.provider_cut, f.provider_silent, f.bad_key),
+        0,
+    ),
+)
