@@ -1,15 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PINS := requirements-dev.txt
+BENCH_PINS := requirements-bench.txt
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: help demo test lint requirements venv
+.PHONY: help demo test lint bench requirements venv
 .NOTPARALLEL:
 
 help:
 	@echo "make demo          send a sample batch of reports to a local mailbox"
 	@echo "make test          run the tests; choose some with ARGS='-k smtp'"
 	@echo "make lint          check style, formatting, types and layers"
+	@echo "make bench         race other senders; choose parts with ARGS='http --rounds 1'"
 	@echo "make requirements  pin pyproject.toml's dependencies in $(PINS) (needs uv)"
 
 demo: .venv/.demo-installed
@@ -24,13 +26,19 @@ lint: .venv/.dev-installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+bench: .venv/.bench-installed
+	$(BIN)/python -m benchmarks.sending $(ARGS)
+	$(if $(ARGS),,$(BIN)/python -m benchmarks.queues)
+
 # Existing pins stay unless ARGS=--upgrade. Local wheels and extra indexes are left out,
 # because they may hold versions that nobody else can install.
+COMPILE := env -u UV_FIND_LINKS -u UV_INDEX -u UV_EXTRA_INDEX_URL -u UV_CONSTRAINT -u UV_OVERRIDE \
+	uv pip compile --universal --python-version 3.11 --no-config --no-header --no-annotate --quiet
+
 requirements:
 	@command -v uv >/dev/null || { echo "This needs uv. Install it with: pipx install uv" >&2; exit 1; }
-	env -u UV_FIND_LINKS -u UV_INDEX -u UV_EXTRA_INDEX_URL -u UV_CONSTRAINT -u UV_OVERRIDE \
-		uv pip compile pyproject.toml --all-extras --group dev --universal --python-version 3.11 \
-		--no-config --no-header --no-annotate --quiet --output-file $(PINS) $(ARGS)
+	$(COMPILE) pyproject.toml --all-extras --group dev --output-file $(PINS) $(ARGS)
+	$(COMPILE) --group bench --constraint $(PINS) --output-file $(BENCH_PINS) $(ARGS)
 
 .venv/.demo-installed: pyproject.toml $(PINS) | venv
 	@echo "Installing sendledger into .venv ..."
@@ -41,6 +49,11 @@ requirements:
 	@echo "Installing sendledger and its development tools into .venv ..."
 	@$(INSTALL) --requirement $(PINS) --editable .
 	@touch $@ .venv/.demo-installed
+
+.venv/.bench-installed: .venv/.dev-installed $(BENCH_PINS)
+	@echo "Installing the benchmark's peers into .venv ..."
+	@$(INSTALL) --requirement $(BENCH_PINS)
+	@touch $@
 
 NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import signal
 import statistics
 import subprocess
 import sys
@@ -56,6 +57,11 @@ def resident(process: psutil.Process) -> int:
 
 def median(runs: Iterable[Measured]) -> Measured:
     return Measured(*map(statistics.median, zip(*runs, strict=True)))
+
+
+def unwind_on_sigterm() -> None:
+    """As on Ctrl-C, so that each `with` block ends its processes."""
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
 
 def environment() -> dict[str, str]:

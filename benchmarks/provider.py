@@ -1,6 +1,6 @@
-"""The provider that every sender is timed against: Resend's send call, in a process of its own.
+"""The provider that every sender is timed against: Resend's send call, and SMTP.
 
-Its own record is the judge, both of speed and of duplicates.
+It has a process to itself. Its own record is the judge, both of speed and of duplicates.
 """
 
 import asyncio
@@ -19,6 +19,7 @@ import uvloop
 from aiohttp import web
 
 from benchmarks.harness import environment
+from benchmarks.smtp_session import SmtpSession
 
 
 class Record(NamedTuple):
@@ -30,6 +31,7 @@ class Record(NamedTuple):
 
 class Provider(NamedTuple):
     url: str
+    smtp_url: str
 
     def record(self) -> Record:
         with urllib.request.urlopen(f"{self.url}/record", timeout=30) as reply:
@@ -41,7 +43,7 @@ def provider(latency: float) -> Iterator[Provider]:
     command = [sys.executable, "-m", "benchmarks.provider", str(latency)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment()) as server:
         try:
-            yield Provider(f"http://127.0.0.1:{int(server.stdout.readline())}")
+            yield Provider(*server.stdout.readline().split())
         finally:
             server.kill()
 
@@ -58,17 +60,18 @@ class _Server:
             duplicates = self.copies.total() - len(self.copies)
             seconds = self.last - self.first + self.latency
             return web.json_response([len(self.copies), duplicates, self.replays, seconds])
-        id = self.take(json.loads(await request.read()), request.headers.get("Idempotency-Key"))
+        mail = json.loads(await request.read())
+        id = self.take(mail["to"][0], request.headers.get("Idempotency-Key"))
         if self.latency:
             await asyncio.sleep(self.latency)
         return web.json_response({"id": id})
 
-    def take(self, mail: dict, key: str | None) -> str:
+    def take(self, to: str, key: str | None = None) -> str:
         if key in self.by_key:
             self.replays += 1
             return self.by_key[key]
         self.first = self.first or time.perf_counter()
-        if (to := mail["to"][0]) not in self.copies:
+        if to not in self.copies:
             self.last = time.perf_counter()
         self.copies[to] += 1
         id = str(uuid.uuid4())
@@ -78,10 +81,15 @@ class _Server:
 
 
 async def _serve(latency: float) -> None:
-    runner = web.ServerRunner(web.Server(_Server(latency).handle, access_log=None))
+    server = _Server(latency)
+    runner = web.ServerRunner(web.Server(server.handle, access_log=None))
     await runner.setup()
     await web.TCPSite(runner, "127.0.0.1", 0, backlog=1024).start()
-    print(runner.addresses[0][1], flush=True)
+    smtp = await asyncio.get_running_loop().create_server(
+        lambda: SmtpSession(server.take, latency), "127.0.0.1", 0, backlog=1024
+    )
+    http_port, smtp_port = runner.addresses[0][1], smtp.sockets[0].getsockname()[1]
+    print(f"http://127.0.0.1:{http_port} smtp://127.0.0.1:{smtp_port}", flush=True)
     await asyncio.sleep(3600)
 
 

@@ -6,7 +6,7 @@ python -m benchmarks.queues
 import statistics
 from functools import partial
 
-from benchmarks.harness import DATABASES, show
+from benchmarks.harness import DATABASES, show, unwind_on_sigterm
 from benchmarks.race import MAILS, lap
 from benchmarks.senders.with_celery import celery
 from benchmarks.senders.with_sendledger import sendledger
@@ -15,6 +15,7 @@ ROUNDS = 3
 
 
 def main() -> None:
+    unwind_on_sigterm()
     senders = {"plain Celery": celery} | {
         f"sendledger on Celery, {kind}": partial(sendledger, kind, on_celery=True)
         for kind in DATABASES

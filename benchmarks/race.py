@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 import psutil
 
-from benchmarks.harness import TIME_LIMIT, environment, resident, scratch
+from benchmarks.harness import environment, resident, scratch
 from benchmarks.provider import Provider, provider
 
 MAILS = 8000
 IN_FLIGHT = 100
+PATIENCE = 60  # Seconds without a new recipient, after which a sender has failed.
 SENDER = "reports@example.com"
 SUBJECT = "Your statement"
 BODY = ("Rent was received for this unit on the first day of the month.\n" * 64)[:4000]
@@ -28,6 +29,9 @@ class Lap(NamedTuple):
     per_second: float
     megabytes: float
 
+    def __str__(self) -> str:
+        return f"{self.per_second:,.0f} mails/s, {self.megabytes:.0f} MB"
+
 
 def addresses(count: int = MAILS) -> list[str]:
     return [f"owner{number}@example.com" for number in range(count)]
@@ -37,28 +41,42 @@ def mail_to(address: str) -> dict[str, object]:
     return {"from": SENDER, "to": [address], "subject": SUBJECT, "text": BODY}
 
 
-def lap(sender: Sender, latency: float, count: int = MAILS) -> Lap:
+def lap(sender: Sender, latency: float, count: int = MAILS, *, smtp: bool = False) -> Lap:
     """Timed by the provider, so that neither enqueueing nor start-up counts."""
     with (
         scratch() as folder,
         provider(latency) as judge,
-        sender(folder, judge.url, addresses(count)) as command,
+        sender(folder, judge.smtp_url if smtp else judge.url, addresses(count)) as command,
         running(command, folder) as worker,
     ):
         peak = until_reached(judge, count, worker, folder)
+        # Lets it record its last calls, since a ledger may be used again.
+        with suppress(psutil.NoSuchProcess, psutil.TimeoutExpired):
+            worker.terminate()
+            worker.wait(10)
         return Lap(count / judge.record().seconds, peak / 1e6)
 
 
-def until_reached(judge: Provider, count: int, worker: psutil.Popen, folder: Path) -> int:
+def until_reached(
+    judge: Provider, count: int, worker: psutil.Popen, folder: Path, pause: float = 0.2
+) -> int:
     """Returns the worker's peak memory in bytes."""
-    peak, deadline = 0, time.monotonic() + TIME_LIMIT
-    while judge.record().recipients < count:
-        has_ended = worker.poll() is not None and judge.record().recipients < count
-        if has_ended or time.monotonic() > deadline:
-            raise subprocess.SubprocessError((folder / "output.log").read_text()[-2000:])
+    peak, reached, deadline = 0, 0, time.monotonic() + PATIENCE
+    while True:
+        has_ended = worker.poll() is not None
         peak = max(peak, resident(worker))
-        time.sleep(0.2)
-    return peak
+        if reached < (reached := judge.record().recipients):
+            deadline = time.monotonic() + PATIENCE
+        if reached >= count:
+            return peak
+        if has_ended or time.monotonic() > deadline:
+            raise stopped(folder, f"{'ended' if has_ended else 'stalled'} at {reached} of {count}")
+        time.sleep(pause)
+
+
+def stopped(folder: Path, how: str) -> subprocess.SubprocessError:
+    output = (folder / "output.log").read_text()[-2000:]
+    return subprocess.SubprocessError(f"The worker {how}. Its last output:\n{output}")
 
 
 @contextmanager

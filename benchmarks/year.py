@@ -1,12 +1,16 @@
 """Fills a ledger with a year of daily runs: 3 million finished messages, written by SQL."""
 
+import os
 import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 
-from sqlalchemy import text
+from sqlalchemy import Connection, NullPool, create_engine, text
 
-from sendledger.ledger import tables, tallies
+from sendledger.ledger import marks, tables, tallies
 from sendledger.ledger.database import Database
+from sendledger.ledger.dialects import parse_url
 
 DAYS, PER_DAY = 365, 8220
 _DAY = 86400
@@ -25,39 +29,85 @@ SELECT :first + n, {random}, :prefix || n, 'generated', 'owner' || n || '@exampl
 FROM (WITH RECURSIVE up(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM up WHERE n < :total)
   SELECT n FROM up) numbers
 """
-_OF_RUN = "FROM sendledger_messages WHERE run_id = :run"
+_ALL = "FROM sendledger_messages"
 _DETAILS = (
-    f"INSERT INTO sendledger_recipients (seq, address) SELECT seq, recipient {_OF_RUN}",
+    f"INSERT INTO sendledger_recipients (seq, address) SELECT seq, recipient {_ALL}",
     "INSERT INTO sendledger_attempts (seq, number, provider, started_at, ended_at, outcome, "
     "reason, provider_id) SELECT seq, attempts, provider, started_at, finished_at, CASE state "
-    f"WHEN 'sent' THEN 'accepted' ELSE 'rejected' END, reason, provider_id {_OF_RUN}",
+    f"WHEN 'sent' THEN 'accepted' ELSE 'rejected' END, reason, provider_id {_ALL}",
 )
+# Those that no constraint needs, with the statements that make them.
+_INDEXES = {
+    "sqlite": "SELECT name, sql FROM sqlite_master WHERE type = 'index' AND sql IS NOT NULL",
+    "postgresql": "SELECT indexname, indexdef FROM pg_indexes WHERE schemaname = current_schema "
+    "AND indexname NOT IN (SELECT conname FROM pg_constraint)",
+}
+_HURRY = {
+    "sqlite": (
+        "PRAGMA journal_mode = OFF",
+        "PRAGMA synchronous = OFF",
+        "PRAGMA cache_size = -500000",
+    ),
+    "postgresql": ("SET synchronous_commit = off", "SET maintenance_work_mem = '500MB'"),
+}
+_ANALYSE = {"sqlite": (), "postgresql": ("ANALYZE",)}  # For the plans of the tallies.
+# As a live ledger would be: autovacuum sees to PostgreSQL, and nothing analyses SQLite.
+_SETTLE = {
+    "sqlite": ("PRAGMA wal_checkpoint(TRUNCATE)",),
+    "postgresql": (
+        "SELECT setval('sendledger_messages_seq_seq', max(seq)) FROM sendledger_messages",
+        "VACUUM ANALYZE",
+        "CHECKPOINT",
+    ),
+}
 
 
-def fill(url: str) -> None:
-    database = Database(url, timeout=600)
-    is_sqlite = database.dialect == "sqlite"
+def fill(url: str, days: int = DAYS) -> None:
+    with closing(Database(url)) as database:
+        database.open()
+    with _connect(url) as connection:
+        _run(connection, *_HURRY[connection.dialect.name], "BEGIN")
+        indexes = dict(connection.exec_driver_sql(_INDEXES[connection.dialect.name]).all())
+        _run(connection, *(f"DROP INDEX {name}" for name in indexes))
+        for day in range(days):
+            _add_run(connection, day, time.time() - (days - day - 0.9) * _DAY)
+        _run(connection, *_DETAILS, *indexes.values(), "COMMIT", *_ANALYSE[connection.dialect.name])
+    with closing(Database(url, timeout=600)) as database, database.write() as tx:
+        while tallies.add_up(tx, margin=300):
+            pass
+        # The bodies are gone already. Without the mark, the next worker would go over them all.
+        marks.lock(tx, "bodies_pruned")
+        marks.move(tx, "bodies_pruned", tx.now - 30 * _DAY)
+    with _connect(url) as connection:
+        _run(connection, *_SETTLE[connection.dialect.name])
+    os.sync()  # Or writing it out would slow whatever is timed next.
+
+
+def unfinished(url: str) -> int:
+    query = f"SELECT count(*) {_ALL} WHERE {tables.UNSENT} AND finished_at IS NULL"
+    with _connect(url) as connection:
+        return connection.exec_driver_sql(query).scalar_one()
+
+
+def _add_run(connection: Connection, day: int, at: float) -> None:
+    is_sqlite = connection.dialect.name == "sqlite"
     random = "lower(hex(randomblob(16)))" if is_sqlite else "md5(CAST(random() AS text))"
-    for day in range(DAYS):
-        at = time.time() - (DAYS - day - 0.9) * _DAY
-        period = f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d}"
-        run = {"report": "daily", "period": period, "revision": 1, "total": PER_DAY}
-        run |= dict.fromkeys(("created_at", "due_at", "built_at"), at) | {"built": PER_DAY}
-        run |= dict.fromkeys(("expires_at", "open_until"), at + _DAY)
-        with database.write() as tx:
-            if is_sqlite:
-                tx.execute(text("PRAGMA cache_size = -1000000"))
-            id = tx.execute(tables.runs.insert().returning(tables.runs.c.id), run).scalar_one()
-            given = {"first": day * PER_DAY, "prefix": f"daily/{period}/r1/", "total": PER_DAY}
-            tx.execute(text(_MESSAGES.format(random=random)), given | {"run": id, "at": at})
-            for statement in _DETAILS:
-                tx.execute(text(statement), {"run": id})
-            while tallies.add_up(tx, margin=300):
-                pass
-    if not is_sqlite:  # As autovacuum would have, long before a year was over.
-        with database.write() as tx:
-            tx.execute(
-                text("SELECT setval('sendledger_messages_seq_seq', :n)"), {"n": DAYS * PER_DAY}
-            )
-            tx.execute(text("ANALYZE"))
-    database.close()
+    period = f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d}"
+    run = {"report": "daily", "period": period, "revision": 1, "total": PER_DAY}
+    run |= dict.fromkeys(("created_at", "due_at", "built_at"), at) | {"built": PER_DAY}
+    run |= dict.fromkeys(("expires_at", "open_until"), at + _DAY)
+    id = connection.execute(tables.runs.insert().returning(tables.runs.c.id), run).scalar_one()
+    given = {"first": day * PER_DAY, "prefix": f"daily/{period}/r1/", "total": PER_DAY}
+    connection.execute(text(_MESSAGES.format(random=random)), given | {"run": id, "at": at})
+
+
+@contextmanager
+def _connect(url: str) -> Iterator[Connection]:
+    engine = create_engine(parse_url(url), isolation_level="AUTOCOMMIT", poolclass=NullPool)
+    with engine.connect() as connection:
+        yield connection
+
+
+def _run(connection: Connection, *statements: str) -> None:
+    for statement in statements:
+        connection.execute(text(statement)).close()

@@ -24,7 +24,8 @@ async def send(session, addresses):
 async def main():
     addresses = iter(Path("addresses.txt").read_text().split())
     connector = aiohttp.TCPConnector(limit={in_flight})
-    async with aiohttp.ClientSession({url!r}, connector=connector, raise_for_status=True) as session:
+    session = aiohttp.ClientSession({url!r}, connector=connector, raise_for_status=True)
+    async with session:
         await asyncio.gather(*(send(session, addresses) for _ in range({in_flight})))
     await asyncio.sleep(60)  # Stays, as the workers do, to have its memory read.
 

@@ -1,4 +1,8 @@
-"""PgQueuer on an asyncpg pool and uvloop, with its default, durable tables and an aiohttp session."""
+"""PgQueuer on an asyncpg pool and uvloop, with its default, durable tables, sending by aiohttp.
+
+The session limits the calls in flight. The worker may hold four batches, which keeps those calls
+busy: with only as many jobs as calls, it is a fifth slower at 50 ms.
+"""
 
 import json
 import sys

@@ -1,11 +1,13 @@
-"""sendledger, with its defaults but for the provider's URL and rate."""
+"""sendledger, with its defaults but for the provider's URL, rate and concurrency."""
 
+import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from benchmarks.harness import SENDLEDGER, ledger
 from benchmarks.race import BODY, IN_FLIGHT, SENDER, SUBJECT
+from benchmarks.year import unfinished
 from sendledger import Email, SendLedger
 from tests.support.brokers import Redis
 
@@ -14,29 +16,64 @@ database = "{database}"
 sender = "{sender}"
 
 [providers.main]
-type = "resend"
+{provider}
 url = "{url}"
-api_key = "sample-key"
 concurrency = {concurrency}
 rate = "1000000/second"
 """
+HTTP = 'type = "resend"\napi_key = "sample-key"'
+SMTP = 'type = "smtp"\nhelo_name = "localhost"'
 
 
 @contextmanager
 def sendledger(
-    kind: str, folder: Path, url: str, addresses: Sequence[str], *, on_celery: bool = False
+    kind: str,
+    folder: Path,
+    url: str,
+    addresses: Sequence[str],
+    *,
+    on_celery: bool = False,
+    lease: float | None = None,
+    in_flight: int = IN_FLIGHT,
 ) -> Iterator[Sequence[str]]:
     with ExitStack() as stack:
         database = stack.enter_context(ledger(kind, folder))
-        settings = SETTINGS.format(database=database, sender=SENDER, url=url, concurrency=IN_FLIGHT)
+        more = f"[delivery]\nlease = {lease}\nbackoff = 1\n" if lease else ""
         if on_celery:
-            settings += f'[queue]\ntype = "celery"\nurl = "{stack.enter_context(Redis()).url}"\n'
-        (folder / "sendledger.toml").write_text(settings)
-        enqueue(folder, addresses)
-        yield [*SENDLEDGER, "worker"]
+            more += f'[queue]\ntype = "celery"\nurl = "{stack.enter_context(Redis()).url}"\n'
+        yield stack.enter_context(on_ledger(database, folder, url, addresses, more, in_flight))
+
+
+@contextmanager
+def on_ledger(
+    database: str,
+    folder: Path,
+    url: str,
+    addresses: Sequence[str],
+    more_settings: str = "",
+    in_flight: int = IN_FLIGHT,
+) -> Iterator[Sequence[str]]:
+    provider = SMTP if url.startswith("smtp:") else HTTP
+    settings = SETTINGS.format(
+        database=database, sender=SENDER, provider=provider, url=url, concurrency=in_flight
+    )
+    (folder / "sendledger.toml").write_text(settings + more_settings)
+    enqueue(folder, addresses)
+    yield [*SENDLEDGER, "worker"]
+
+
+@contextmanager
+def on_used_ledger(
+    database: str, folder: Path, url: str, addresses: Sequence[str]
+) -> Iterator[Sequence[str]]:
+    if left := unfinished(database):
+        raise AssertionError(f"{left} messages of an earlier lap would count towards this one.")
+    with on_ledger(database, folder, url, addresses) as command:
+        yield command
 
 
 def enqueue(folder: Path, addresses: Sequence[str]) -> None:
-    mail = SendLedger.from_config(folder / "sendledger.toml")
-    mail.enqueue_many((to, Email(to=to, subject=SUBJECT, text=BODY)) for to in addresses)
+    """With fresh keys, so that a ledger can be used again."""
+    mail, lap = SendLedger.from_config(folder / "sendledger.toml"), uuid.uuid4().hex[:8]
+    mail.enqueue_many((f"{lap}/{to}", Email(to=to, subject=SUBJECT, text=BODY)) for to in addresses)
     mail.close()
