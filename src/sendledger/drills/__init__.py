@@ -1,0 +1,1 @@
+"""`sendledger drill`: the promise, rehearsed on scratch ledgers with a local provider."""

@@ -1,0 +1,105 @@
+"""Steps in which the provider takes a message, and the ledger never hears of it."""
+
+import asyncio
+import json
+import os
+import sys
+from asyncio.subprocess import DEVNULL, Process
+from contextlib import suppress
+
+from sendledger.core.fields import HOUR
+from sendledger.core.text import count
+from sendledger.drills.provider import KEY_WINDOW, LoseReply, Stall
+from sendledger.drills.stage import TO, Failed, Skipped, Stage, listed, require
+from sendledger.settings import ENV_PREFIX, FILE_NAME
+
+_LONGEST_JITTER = 1.25
+
+
+async def reply_lost(stage: Stage) -> None:
+    if why := _why_no_repeat(stage, _LONGEST_JITTER * stage.theirs.delivery.backoff, "backoff"):
+        raise Skipped(f"These settings allow no retry: {why}. Change that to rehearse one.")
+    stage.provider.script(TO, LoseReply())
+    id = stage.enqueue()
+    await stage.work_through_waits()
+    calls = stage.provider.calls
+    require(len(calls) > 1, f"Message {id} is {stage.story(id).message.state}, with no retry.")
+    keys, bodies = dict.fromkeys(call.key for call in calls), {call.body for call in calls}
+    gap = calls[1].at - calls[0].at
+    stage.see(f"The provider took a mail and hung up. The retry came {gap:.1f} s later.")
+    stage.see(f"Idempotency-Key: {listed(keys)}, with {count(len(bodies), 'distinct payload')}.")
+    stage.see_provider()
+    require(len(keys) == 1 and all(keys), "Every call should carry the same key.")
+    require(len(bodies) == 1, "Every call should carry the same bytes.")
+    stage.require_sent(id)
+
+
+async def worker_killed(stage: Stage) -> None:
+    stage.provider.script(TO, stall := Stall())
+    id = stage.enqueue()
+    child = await _kill_a_worker_at(stage, stall)
+    left = stage.story(id).message.state
+    stage.see(
+        f"Worker {child.pid} was killed (exit {child.returncode}) once the provider had taken "
+        f"message {id}. That left it {left}."
+    )
+    require(left == "sending", "The attempt should be committed before the call, and no more.")
+    lease = stage.theirs.delivery.lease
+    stage.clock.advance(lease + 1)
+    await stage.work_through_waits()
+    story = stage.story(id)
+    history = listed(attempt.reason or attempt.outcome for attempt in story.attempts)
+    stage.see(f"Past the {lease:g} s lease, a new worker made it {story.message.state}: {history}.")
+    stage.see_provider()
+    require(len(stage.provider.mails) == 1, "The recipient got a duplicate.")
+    if story.message.state == "unknown" and (why := _why_no_repeat(stage, lease, "lease")):
+        stage.see(f"It waits for an operator, because {why}.")
+        require(id in stage.dead_letters(), "A message in doubt should be listed.")
+    else:
+        stage.require_sent(id)
+
+
+def _why_no_repeat(stage: Stage, wait: float, setting: str) -> str | None:
+    delivery = stage.theirs.delivery
+    if delivery.max_attempts == 1:
+        return "`max_attempts` is 1"
+    if wait + 1 >= delivery.expiry:
+        return f"`{setting}` outlasts `expiry`"
+    if wait + delivery.lease >= KEY_WINDOW - 2 * HOUR:
+        return f"`{setting}` outlasts the provider's memory of a key"
+    return None
+
+
+async def _kill_a_worker_at(stage: Stage, stall: Stall) -> Process:
+    config, log = stage.folder / FILE_NAME, stage.folder / "worker.log"
+    config.touch()
+    # With --drain it ends by itself, should this process be killed first.
+    command = ("worker", "--drain", "--wait", "5", "--config", str(config))
+    with log.open("wb") as stderr:
+        child = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", "-m", "sendledger", *command),
+            env=_environment(stage),
+            stdin=DEVNULL,
+            stdout=DEVNULL,
+            stderr=stderr,
+        )
+    ended = asyncio.create_task(child.wait())
+    try:
+        reached = await stall.reached_before(ended)
+    finally:
+        with suppress(ProcessLookupError):
+            child.kill()
+        await ended
+    if not reached:
+        said = log.read_text(errors="replace").strip().rpartition("\n")[2]
+        raise Failed(f"The worker exited with {child.returncode} before its call. {said[:500]}")
+    return child
+
+
+def _environment(stage: Stage) -> dict[str, str]:
+    """Our settings in place of the user's. In variables, so that no password is left on disk."""
+    inherited = {n: v for n, v in os.environ.items() if not n.upper().startswith(ENV_PREFIX)}
+    return inherited | {
+        ENV_PREFIX + name.upper(): value if isinstance(value, str) else json.dumps(value)
+        for name, value in stage.values.items()
+    }

@@ -1,0 +1,73 @@
+"""Steps in which the same work arrives again."""
+
+import asyncio
+import math
+
+from sendledger.core.fields import DAY
+from sendledger.core.text import count
+from sendledger.delivery import retention
+from sendledger.drills.provider import Stall
+from sendledger.drills.stage import TO, Stage, listed, require
+from sendledger.queues.worker import QueueWorker
+
+SETTLEMENT = {
+    "event_id": "drill-event",
+    "status": "settled",
+    "order_id": "drill-order",
+    "to": TO,
+    "currency": "USD",
+    "lines": [{"description": "A sample item", "quantity": 2, "unit_amount": 1000}],
+    "tax": 160,
+    "total": 2160,
+}
+
+
+async def job_delivered_twice(stage: Stage) -> None:
+    ids = [stage.enqueue(), stage.enqueue()]
+    stage.see(f"One key, enqueued twice, gave the id {listed(dict.fromkeys(ids))}.")
+    require(ids[0] == ids[1], "One key made two messages.")
+    stage.provider.script(TO, stall := Stall())
+    first = asyncio.create_task(_consume(stage, ids[0]))
+    try:
+        require(await stall.reached_before(first), "The first worker made no call.")
+        during = stage.story(ids[0]).message.state
+        await _consume(stage, ids[0])
+    finally:
+        stall.released.set()
+        await first
+    after = stage.story(ids[0]).message.state
+    await _consume(stage, ids[0])
+    stage.see(f"Its job went to a second worker while it was {during}, and a third once {after}.")
+    stage.require_one_call()
+    stage.require_sent(ids[0])
+
+
+async def settlement_replayed(stage: Stage) -> None:
+    replies = [stage.mail.receipts.settled(SETTLEMENT) for _ in range(2)]
+    await stage.work()
+    stage.require_sent(replies[0].id)
+    # Past the provider's memory of the key, and the ledger's of everything that it may prune.
+    kept = stage.theirs.retention
+    days = math.ceil(max(each for each in (DAY, kept.bodies, kept.detail) if each < math.inf) / DAY)
+    stage.clock.advance((days + 1) * DAY)
+    retention.prune(stage.wiring.parts, kept)
+    replies.append(stage.mail.receipts.settled(SETTLEMENT))
+    await stage.work()
+    ids = dict.fromkeys(reply.id for reply in replies)
+    stage.see(
+        f"One event came twice before sending, and again {days + 1} days later, after pruning. "
+        f"It made {count(sum(reply.created for reply in replies), 'receipt')}: {listed(ids)}."
+    )
+    stage.require_one_call()
+    require(len(ids) == 1, "A replay should return the first receipt.")
+
+
+async def _consume(stage: Stage, id: str) -> None:
+    """Hand the id to a new worker, as a queue's consumer does."""
+    worker = QueueWorker(stage.another_process().parts, [])
+    running = asyncio.create_task(worker.run())
+    try:
+        await worker.deliver([id])
+    finally:
+        worker.stop()
+        await running

@@ -1,0 +1,138 @@
+"""What a step is handed: a scratch deployment, a clock to move, and a place for what it sees."""
+
+import math
+import secrets
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any, Unpack
+
+from sendledger.app import SendLedger
+from sendledger.core.clock import Clock
+from sendledger.core.fields import MAX_DURATION
+from sendledger.core.message import Email
+from sendledger.core.text import count
+from sendledger.delivery import stories
+from sendledger.delivery.draining import drain
+from sendledger.delivery.preparing import Options
+from sendledger.delivery.stories import Story
+from sendledger.drills.provider import LocalProvider
+from sendledger.drills.scratch import Place
+from sendledger.ledger.records import Filter
+from sendledger.settings import Settings, parse_settings
+from sendledger.wiring import Wiring
+
+TO = "drill@example.com"
+OPERATOR = "drill"
+
+
+class Failed(Exception):
+    """What was observed breaks the promise."""
+
+
+class Skipped(Exception):
+    """The step cannot be run here. The text says how it could be."""
+
+
+def require(holds: object, otherwise: str) -> None:
+    if not holds:
+        raise Failed(otherwise)
+
+
+def listed(values: Iterable[object]) -> str:
+    return ", ".join(map(str, values)) or "none"
+
+
+class Stage:
+    def __init__(self, theirs: Settings, place: Place, observed: list[str]) -> None:
+        #: The user's settings. Only what `values` names ever reaches a deployment.
+        self.theirs = theirs
+        self.folder = place.folder
+        self.clock = Clock()
+        self.provider = LocalProvider(self.clock)
+        self.secret_key = secrets.token_urlsafe(32)
+        #: Settings that the step adds, before it first uses `wiring`.
+        self.more: dict[str, Any] = {}
+        self.see = observed.append
+        self._ledger = place.ledger
+        self._wirings: list[Wiring] = []
+
+    @property
+    def values(self) -> dict[str, Any]:
+        """A whole settings file, as JSON could hold it."""
+        return {
+            **self._ledger,
+            "database_timeout": self.theirs.database_timeout,
+            "delivery": self.theirs.delivery.model_dump(),
+            "sender": "sendledger drill <sender@example.com>",
+            "secret_keys": [self.secret_key],
+            "providers": {"local": self.provider.settings},
+        }
+
+    def another_process(self) -> Wiring:
+        """Shares the ledger and the clock, but no connection, lock or memory."""
+        values = self.values | {"retention": self.theirs.retention} | self.more
+        wiring = Wiring(parse_settings(values, self.folder), self.folder, clock=self.clock)
+        wiring.check_workers_at = math.inf
+        self._wirings.append(wiring)
+        return wiring
+
+    @cached_property
+    def wiring(self) -> Wiring:
+        wiring = self.another_process()
+        wiring.parts.database.open()
+        return wiring
+
+    @cached_property
+    def mail(self) -> SendLedger:
+        return SendLedger(self.wiring)
+
+    @property
+    def now(self) -> float:
+        with self.wiring.parts.database.read() as tx:
+            return tx.now
+
+    def enqueue(self, to: str = TO, **options: Unpack[Options]) -> str:
+        email = Email(to=to, subject="A drill", text="This is a drill.")
+        return self.mail.enqueue(email, key=f"drill/{to}", **options).id
+
+    async def work(self) -> None:
+        """Run a worker until nothing is due."""
+        await drain(self.wiring.worker(), 0)
+
+    async def work_through_waits(self) -> None:
+        """Also move the clock to each time that the ledger is waiting for."""
+        await drain(self.wiring.worker(), MAX_DURATION, self.clock.advance)
+
+    def story(self, id: str) -> Story:
+        found = stories.trace(self.wiring.parts.database, id)
+        require(found, f"The ledger has no message {id}.")
+        return found[0]
+
+    def dead_letters(self) -> dict[str, Story]:
+        found = stories.dead_letters(self.wiring.parts.database, Filter())
+        return {story.message.id: story for story in found}
+
+    def see_provider(self) -> None:
+        calls, mails = self.provider.calls, self.provider.mails
+        ids = f": {listed(mails)}" if mails else ""
+        self.see(f"The provider got {count(len(calls), 'call')} and sent {len(mails)}{ids}.")
+
+    def require_one_call(self) -> None:
+        """Counts calls, since the provider's idempotency keys would hide a second one."""
+        self.see_provider()
+        require(len(self.provider.calls) == 1, "The provider should have been called once.")
+
+    def require_sent(self, id: str) -> None:
+        """Once by the provider's record, and the ledger agrees."""
+        copies = [each for each, mail in self.provider.mails.items() if mail.message_id == id]
+        require(len(copies) == 1, f"The provider sent message {id} {count(len(copies), 'time')}.")
+        message = self.story(id).message
+        require(
+            (message.state, message.provider_id) == ("sent", copies[0]),
+            f"The provider sent {copies[0]}, but the ledger has message {id} as {message.state}, "
+            f"with provider id {message.provider_id}.",
+        )
+
+    def close(self) -> None:
+        for wiring in self._wirings:
+            wiring.parts.database.close()
