@@ -4,12 +4,13 @@ PINS := requirements-dev.txt
 BENCH_PINS := requirements-bench.txt
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: help demo test lint bench requirements venv
+.PHONY: help demo test chaos lint bench requirements venv
 .NOTPARALLEL:
 
 help:
 	@echo "make demo          send a sample batch of reports to a local mailbox"
 	@echo "make test          run the tests; choose some with ARGS='-k smtp'"
+	@echo "make chaos         run the fault campaign; another seed with ARGS='--seed 2'"
 	@echo "make lint          check style, formatting, types and layers"
 	@echo "make bench         race other senders; choose parts with ARGS='http --rounds 1'"
 	@echo "make requirements  pin pyproject.toml's dependencies in $(PINS) (needs uv)"
@@ -19,6 +20,9 @@ demo: .venv/.demo-installed
 
 test: .venv/.dev-installed
 	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal $(ARGS)
+
+chaos: .venv/.dev-installed
+	$(BIN)/python -m tests.chaos $(ARGS)
 
 lint: .venv/.dev-installed
 	$(BIN)/ruff check

@@ -26,6 +26,7 @@ class Application(threading.Thread):
         self.forgotten = []  # Acknowledged keys that a repeat found missing.
         self.error = None
         self._unacknowledged = 0
+        self._finishing = False
         self._project, self._random = project, random
         self._mail = SendLedger(project.wiring)
         self._stopping = threading.Event()
@@ -35,15 +36,20 @@ class Application(threading.Thread):
         return self
 
     def __exit__(self, *_):
+        self.stop()
+
+    def finish(self):
+        """End once what has been begun is acknowledged."""
+        self._finishing = True
+
+    def stop(self):
         self._stopping.set()
         self.join(30)
 
-    @property
-    def is_done(self):
-        return self.enqueued >= self.allowance and not self._unacknowledged
-
     def run(self):
         while not self._stopping.wait(0.02):
+            if self._finishing and not self._unacknowledged:
+                return
             try:
                 self._unacknowledged = self._unacknowledged or self._wanted()
                 if self._unacknowledged:
@@ -59,10 +65,8 @@ class Application(threading.Thread):
         queued = self._project.counts().get("queued", 0)
         if self.enqueued < self.allowance:
             return min(BATCH, self.allowance - self.enqueued) if queued < BACKLOG else 0
-        return TRICKLE if self.keep_busy and queued < TRICKLE and self._trickle_is_due() else 0
-
-    def _trickle_is_due(self):
-        return not self._stopping.wait(0.15) and self.keep_busy
+        self._stopping.wait(0.15)
+        return TRICKLE if self.keep_busy and queued < TRICKLE else 0
 
     def _enqueue(self, count):
         old = self._random.sample(range(self.enqueued), min(self.enqueued, 5))

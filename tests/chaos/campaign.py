@@ -34,8 +34,8 @@ def run(scenario, messages, seed, folder):
             _play(rig, messages, verdict)
         except Broken as broken:
             verdict.breaches.append(str(broken))
-        rig.application.__exit__()
-        rig.fleet.__exit__()
+        rig.application.stop()
+        rig.fleet.stop()
         _pass_judgement(rig, verdict)
     verdict.figures["seconds"] = round(time.monotonic() - began)
     return verdict
@@ -62,17 +62,20 @@ def _play(rig, messages, verdict):
 
 
 def _await_progress(rig, enqueued):
-    """Until that many messages have been tried. Only a standstill is a failure, not slowness."""
-    ended = ("attempt accepted", "attempt rejected", "attempt unknown", "lease_lapsed")
-    while rig.fleet.seen(*ended) < enqueued * 0.9 - 50 and not rig.application.is_done:
-        moved = rig.news_of(*ended)
-        rig.require(lambda moved=moved: moved() or rig.application.is_done, "mail to move")
+    """The application enqueues only as fast as mail leaves. Slowness is no failure; a halt is."""
+    application = rig.application
+    while (before := application.enqueued) < enqueued:
+        rig.require(lambda before=before: application.enqueued > before, "mail to move")
+
+
+def _await_flow(rig):
+    rig.require(lambda: not any(w.cut_off for w in rig.fleet.running), "workers to reconnect")
+    rig.require(rig.news_of("attempt accepted", times=10), "mail to flow again")
 
 
 def _strike(rig, fault):
     """Only while mail flows, so that what the workers then log is this fault's doing."""
-    rig.require(lambda: not any(w.cut_off for w in rig.fleet.running), "workers to reconnect")
-    rig.require(rig.news_of("attempt accepted", times=10), "mail to flow again")
+    _await_flow(rig)
     _note(rig, f"{faults.name_of(fault)} begins")
     landed = fault(rig)
     _note(rig, f"{faults.name_of(fault)} {'landed' if landed else 'missed'}")
@@ -80,7 +83,8 @@ def _strike(rig, fault):
 
 
 def _spoil_replies(rig, verdict):
-    """Straight after another fault, so that they meet its repeats and look-ups too."""
+    """Soon after another fault, so that they meet its repeats and look-ups too."""
+    _await_flow(rig)  # While the provider is paused, each would double the wait for a probe.
     burst = {fault: 1 if fault == "stall" else rig.random.randint(1, 3) for fault in REPLY_FAULTS}
     for fault in rig.random.sample(REPLY_FAULTS, len(REPLY_FAULTS)):
         rig.provider.spoil(fault, burst[fault])
@@ -91,11 +95,10 @@ def _spoil_replies(rig, verdict):
 def _await_rest(rig):
     def at_rest():
         time.sleep(0.2)
-        return rig.application.is_done and reading.is_at_rest(rig.project) and finished()
+        return reading.is_at_rest(rig.project)
 
-    def finished():  # A last trickle may have begun while the ledger was read.
-        return rig.application.is_done and reading.is_at_rest(rig.project)
-
+    rig.application.finish()
+    rig.require(lambda: not rig.application.is_alive(), "the last enqueue")
     _note(rig, "faults are over")
     rig.require(at_rest, "every message to come to rest", 180)
     _note(rig, "at rest")
@@ -111,7 +114,7 @@ def _pass_judgement(rig, verdict):
     verdict.messages, verdict.disk = len(enqueued), rig.disk.method
     verdict.landed[REFUSAL] = provider.refusals
     verdict.figures = {"repeated calls": len(calls) - len(set(calls)), **tally(ledger, found)}
-    verdict.breaches += [f"{kind}: {len(all)}, such as {all[0]}" for kind, all in found.items()]
+    verdict.breaches += [f"{kind}: {len(tos)}, such as {tos[0]}" for kind, tos in found.items()]
     verdict.breaches += rig.fleet.bugs()
     if not provider.refusals:
         verdict.breaches.append(f"The fault {REFUSAL!r} did not land.")

@@ -3,12 +3,12 @@
 import signal
 import time
 
-from tests.chaos.providers import SEARCH_LAG, WithLookUp
-from tests.chaos.rig import HOUR, LEASE, SETTLE
+from tests.chaos.providers import WithLookUp
+from tests.chaos.rig import HOUR, LEASE
 
 #: Seconds for a fault to show in the workers' logs.
 PATIENCE = 10
-LONGEST_FREEZE = SETTLE - SEARCH_LAG
+LONGEST_FREEZE = 3
 FAILED_CALLS = ("attempt unknown", "attempt temporary")
 
 

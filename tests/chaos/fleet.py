@@ -72,6 +72,9 @@ class Fleet:
         return self
 
     def __exit__(self, *_):
+        self.stop()
+
+    def stop(self):
         for worker in self.running:
             worker.end()
 

@@ -19,9 +19,8 @@ from tests.support.proxy import Proxy
 
 HOUR = 3600
 LEASE = 1
-SETTLE = 4
 MAX_ATTEMPTS = 8
-DELIVERY = {"lease": LEASE, "settle": SETTLE, "backoff": 0.1, "max_attempts": MAX_ATTEMPTS}
+DELIVERY = {"lease": LEASE, "backoff": 0.1, "max_attempts": MAX_ATTEMPTS}
 CONCURRENCY = 10
 #: Hours by which the four hosts' clocks are wrong at the start.
 SKEWS = (5, -7, 30, -80)
@@ -90,7 +89,8 @@ class Rig(ExitStack):
         self.provider_link = self.enter_context(Proxy(self.provider.port))
         main = self.provider.table() | {"concurrency": CONCURRENCY}
         main["url"] = self.provider_link.reroute(main["url"])
-        settings = {"providers": {"main": main}, "delivery": DELIVERY, "database_timeout": 1}
+        delivery = DELIVERY | {"settle": self.scenario.settle}
+        settings = {"providers": {"main": main}, "delivery": delivery, "database_timeout": 1}
         self.project = self.enter_context(Project(self.folder, database, **settings))
         self.fleet = self.enter_context(Fleet(self.folder, self._make_clocks()))
         self.application = Application(self.project, Random(self.random.random()))

@@ -13,6 +13,7 @@ class Scenario(NamedTuple):
     share: int  # Percent of the campaign's messages.
     faults: tuple
     linger: float = 1.5  # The longest that a fault stays after it has been felt, in seconds.
+    settle: float = 4  # Longer than the search lag, and than a freeze if there is one.
 
 
 _ON_SQLITE = (*f.OF_HOSTS, *f.OF_PROVIDERS, f.sigkill, f.sigstop)
@@ -30,7 +31,7 @@ FULL = (
 #: Every fault once and every kind of provider once, for the test suite.
 SHORT = (
     Scenario("key-postgres", WithKeys, "postgres", 40, (*f.OF_POSTGRES, f.clock_jump, f.outage), 0),
-    Scenario("lookup-sqlite", WithLookUp, "sqlite", 20, (f.sigkill,), 0),
+    Scenario("lookup-sqlite", WithLookUp, "sqlite", 20, (f.sigkill,), 0, 1.5),
     Scenario(
         "smtp-sqlite",
         Smtp,
