@@ -89,7 +89,7 @@ async def _kill_a_worker_at(stage: Stage, stall: Stall) -> Process:
     finally:
         with suppress(ProcessLookupError):
             child.kill()
-        await ended
+        await child.wait()  # Not `ended`, which Ctrl-C cancels.
     if not reached:
         said = log.read_text(errors="replace").strip().rpartition("\n")[2]
         raise Failed(f"The worker exited with {child.returncode} before its call. {said[:500]}")
