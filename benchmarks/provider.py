@@ -60,7 +60,12 @@ class _Server:
             duplicates = self.copies.total() - len(self.copies)
             seconds = self.last - self.first + self.latency
             return web.json_response([len(self.copies), duplicates, self.replays, seconds])
-        mail = json.loads(await request.read())
+        if request.method == "GET":  # sendledger asks later what became of a message.
+            return web.json_response({"id": request.url.name, "last_event": "delivered"})
+        try:
+            mail = json.loads(await request.read())
+        except ConnectionResetError:  # The sender was killed in mid-call.
+            return web.Response(status=400)
         id = self.take(mail["to"][0], request.headers.get("Idempotency-Key"))
         if self.latency:
             await asyncio.sleep(self.latency)

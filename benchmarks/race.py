@@ -61,10 +61,11 @@ def until_reached(
     judge: Provider, count: int, worker: psutil.Popen, folder: Path, pause: float = 0.2
 ) -> int:
     """Returns the worker's peak memory in bytes."""
-    peak, reached, deadline = 0, 0, time.monotonic() + PATIENCE
+    peak, sampled_at, reached, deadline = 0, 0.0, 0, time.monotonic() + PATIENCE
     while True:
         has_ended = worker.poll() is not None
-        peak = max(peak, resident(worker))
+        if time.monotonic() > sampled_at + 0.1:  # Finding its children is slow.
+            peak, sampled_at = max(peak, resident(worker)), time.monotonic()
         if reached < (reached := judge.record().recipients):
             deadline = time.monotonic() + PATIENCE
         if reached >= count:

@@ -40,7 +40,8 @@ def celery(
     transport = {"max_connections": 2 * IN_FLIGHT}
     if lease:
         transport |= dict.fromkeys(("visibility_timeout", "unacked_mutex_expire"), lease)
-        transport["unacked_restore_throttle"] = 1
+        # With gevent, a dead worker's tasks are restored only when a wait of 2 s brings no reply.
+        transport |= {"unacked_restore_throttle": 1, "polling_interval": 5}
     with Redis() as redis:
         with Client.from_url(redis.url) as client:
             client.config_set("appendonly", "yes", "appendfsync", "everysec")

@@ -1,5 +1,6 @@
 """sendledger, with its defaults but for the provider's URL, rate and concurrency."""
 
+import logging
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -74,6 +75,7 @@ def on_used_ledger(
 
 def enqueue(folder: Path, addresses: Sequence[str]) -> None:
     """With fresh keys, so that a ledger can be used again."""
+    logging.getLogger("sendledger").setLevel(logging.ERROR)  # It warns that no worker runs yet.
     mail, lap = SendLedger.from_config(folder / "sendledger.toml"), uuid.uuid4().hex[:8]
     mail.enqueue_many((f"{lap}/{to}", Email(to=to, subject=SUBJECT, text=BODY)) for to in addresses)
     mail.close()
