@@ -1,6 +1,7 @@
 """python -m tests.chaos [--seed N] [--messages N] [--only NAME]"""
 
 import argparse
+import logging
 import shutil
 import signal
 import sys
@@ -18,6 +19,7 @@ def main():
     chosen = [each for each in FULL if options.only in (None, each.name)]
     _check_programs(chosen)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Unwind, and so unmount.
+    logging.getLogger("psycopg").setLevel(logging.ERROR)  # It remarks on each link that we cut.
     folder = Path(tempfile.mkdtemp(prefix="sendledger-chaos-"))
     folder.chmod(0o711)
     print(f"Seed {options.seed}. Logs are in {folder} while it runs.", flush=True)

@@ -9,7 +9,7 @@ from tests.chaos import faults, reading
 from tests.chaos.application import address
 from tests.chaos.judge import judge, tally
 from tests.chaos.providers import REPLY_FAULTS
-from tests.chaos.rig import Broken, Rig
+from tests.chaos.rig import CONCURRENCY, Broken, Rig
 
 TRIES = 5
 REFUSAL = "refusal"
@@ -70,7 +70,10 @@ def _await_progress(rig, enqueued):
 
 def _await_flow(rig):
     rig.require(lambda: not any(w.cut_off for w in rig.fleet.running), "workers to reconnect")
-    rig.require(rig.news_of("attempt accepted", times=10), "mail to flow again")
+    rig.require(lambda: reading.is_unpaused(rig.project), "the provider to resume")
+    # More than can have been in flight before.
+    accepted = rig.news_of("attempt accepted", times=CONCURRENCY * len(rig.fleet.running))
+    rig.require(accepted, "mail to flow again")
 
 
 def _strike(rig, fault):

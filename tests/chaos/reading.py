@@ -1,4 +1,4 @@
-"""What the ledger says once the faults are over."""
+"""What the ledger says, between the faults and once they are over."""
 
 import json
 
@@ -10,6 +10,13 @@ from tests.chaos.judge import Entry
 from tests.chaos.providers import GONE
 from tests.chaos.rig import MAX_ATTEMPTS
 from tests.support.processes import sendledger
+
+
+def is_unpaused(project):
+    try:
+        return not project.health().paused_for
+    except LedgerUnavailable:
+        return False
 
 
 def is_at_rest(project):
