@@ -4,7 +4,7 @@ from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 from tests.support.smtp_server import HANG_UP, STALL, SmtpServer
-from tests.support.vendors.base import Fault, Refused
+from tests.support.vendors.base import Fault, Refused, reply
 from tests.support.vendors.postmark import Postmark
 from tests.support.vendors.resend import Resend
 
@@ -33,7 +33,7 @@ class _Hosted:
         return self.settings(timeout=TIMEOUT, rate="100000/second", poll=False)
 
     def spoil(self, fault, times):
-        faults = (Fault.RATE_LIMIT_NO_WAIT, Fault.SERVER_ERROR, Fault.LOST_REPLY, Fault.STALL)
+        faults = (self.too_fast, Fault.SERVER_ERROR, Fault.LOST_REPLY, Fault.STALL)
         self.fail_next(faults[REPLY_FAULTS.index(fault)], times)
 
     def has_spoiled_all(self):
@@ -67,10 +67,13 @@ class _Hosted:
 
 
 class WithKeys(_Hosted, Resend):
+    too_fast = Fault.RATE_LIMIT_NO_WAIT
     settles_doubt = True
 
 
 class WithLookUp(_Hosted, Postmark):
+    # One that names no wait would stop look-ups for a minute.
+    too_fast = reply(429, {"ErrorCode": 429, "Message": "Sample error"}, {"Retry-After": "1"})
     settles_doubt = True
 
 
