@@ -55,7 +55,8 @@ def _play(rig, messages, verdict):
             verdict.landed[faults.name_of(fault)] += 1
         else:
             verdict.breaches.append(f"The fault {faults.name_of(fault)!r} did not land.")
-        _spoil_replies(rig, verdict)
+        if number < rig.scenario.bursts:
+            _spoil_replies(rig, verdict)
     application.allowance, application.keep_busy = messages, False
     _await_progress(rig, messages)
     _await_rest(rig)

@@ -71,7 +71,10 @@ def provider_cut(rig):
 
 
 def provider_silent(rig):
-    return _silence(rig, rig.provider_link, rig.news_of(*FAILED_CALLS, times=3))
+    landed = _silence(rig, rig.provider_link, rig.news_of(*FAILED_CALLS, times=3))
+    # With `backoff` far shorter than a connection may idle, each dead one would fail a probe.
+    rig.provider_link.cut()
+    return landed
 
 
 def outage(rig):

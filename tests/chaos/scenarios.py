@@ -1,5 +1,6 @@
 """Which provider meets which database and which faults."""
 
+from functools import partial
 from typing import NamedTuple
 
 from tests.chaos import faults as f
@@ -14,6 +15,7 @@ class Scenario(NamedTuple):
     faults: tuple
     linger: float = 1.5  # The longest that a fault stays after it has been felt, in seconds.
     settle: float = 4  # Longer than the search lag, and than a freeze if there is one.
+    bursts: int = 100  # How many of the faults are followed by spoiled replies.
 
 
 _ON_SQLITE = (*f.OF_HOSTS, *f.OF_PROVIDERS, f.sigkill, f.sigstop)
@@ -28,16 +30,12 @@ FULL = (
     Scenario("smtp-sqlite", Smtp, "sqlite", 10, _ON_SQLITE),
 )
 
+_brief = partial(Scenario, linger=0, bursts=1)
+_OF_LINK_AND_KEY = (f.provider_cut, f.provider_silent, f.bad_key)
+
 #: Every fault once and every kind of provider once, for the test suite.
 SHORT = (
-    Scenario("key-postgres", WithKeys, "postgres", 40, (*f.OF_POSTGRES, f.clock_jump, f.outage), 0),
-    Scenario("lookup-sqlite", WithLookUp, "sqlite", 20, (f.sigkill,), 0, 1.5),
-    Scenario(
-        "smtp-sqlite",
-        Smtp,
-        "sqlite",
-        40,
-        (f.sigstop, f.full_disk, f.provider_cut, f.provider_silent, f.bad_key),
-        0,
-    ),
+    _brief("key-postgres", WithKeys, "postgres", 40, (*f.OF_POSTGRES, f.clock_jump, f.outage)),
+    _brief("lookup-sqlite", WithLookUp, "sqlite", 20, (f.sigkill,), settle=1.5),
+    _brief("smtp-sqlite", Smtp, "sqlite", 40, (f.sigstop, f.full_disk, *_OF_LINK_AND_KEY)),
 )

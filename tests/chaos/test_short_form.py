@@ -26,7 +26,7 @@ def test_under_faults_nothing_is_lost_or_sent_twice(scenario):
     verdict = campaign.run(scenario, MESSAGES * scenario.share // 100, 1, folder / scenario.name)
 
     assert verdict.breaches == [], f"The logs are in {folder}."
-    assert verdict.figures["repeated calls"] > 0
+    assert all(verdict.landed[faults.name_of(fault)] for fault in scenario.faults)
     shutil.rmtree(folder)
 
 
