@@ -71,10 +71,10 @@ def _await_progress(rig, enqueued):
 
 def _await_flow(rig):
     rig.require(lambda: not any(w.cut_off for w in rig.fleet.running), "workers to reconnect")
-    rig.require(lambda: reading.is_unpaused(rig.project), "the provider to resume")
     # More than can have been in flight before.
     accepted = rig.news_of("attempt accepted", times=CONCURRENCY * len(rig.fleet.running))
     rig.require(accepted, "mail to flow again")
+    rig.require(lambda: reading.is_unpaused(rig.project), "the provider to resume")
 
 
 def _strike(rig, fault):
