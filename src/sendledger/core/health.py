@@ -42,10 +42,11 @@ class Health(NamedTuple):
         )
 
     def is_probe(self, started_at: float) -> bool:
-        """Calls that were in flight when the pause began say nothing new."""
-        return self.paused_for in ("account_problem", "outage") and started_at > (
-            self.paused_at or 0
-        )
+        """Calls that were in flight when the pause began say nothing new.
+
+        Nor do those that another worker claimed a moment later, before it could see the pause.
+        """
+        return self.paused_for in ("account_problem", "outage") and started_at >= self.probe_at
 
 
 def observe(
