@@ -66,6 +66,7 @@ class SmtpServer:
         self.smtputf8 = smtputf8
         self.size = size  # The SIZE limit, in bytes.
         self.delay = delay  # Seconds between keeping a message and saying so.
+        self.pipelining = True  # Whether EHLO offers it.
         self.port = 0
         self.ca_file = None
         self.received: list[Received] = []
@@ -256,6 +257,10 @@ class _Session(SMTP):
 
 
 class _Handler:
+    async def handle_EHLO(self, smtp, session, envelope, hostname, responses):
+        session.host_name = hostname
+        return [*responses[:-1], *["250-PIPELINING"] * smtp.server.pipelining, responses[-1]]
+
     async def handle_MAIL(self, smtp, session, envelope, address, options):
         if (smtp.server.login or smtp.server.tokens is not None) and not session.authenticated:
             return "530 5.7.0 Authentication required"

@@ -12,6 +12,7 @@ from sendledger.core.fields import DAY, Limit, PositiveDuration, Rate, Section
 from sendledger.core.finding import Finding
 from sendledger.core.message import C, Channel, Lane, Outgoing, Reference
 from sendledger.core.outcome import LookUp, NoAnswer, Outcome
+from sendledger.providers.time_limits import TimeLimits
 
 MEGABYTE = 1_000_000
 
@@ -67,6 +68,7 @@ class Provider(ABC, Generic[S, C]):
         self.settings = settings
         #: Where this service takes the provider's webhooks, if it has a `base_url`.
         self.webhook_url: str | None = None
+        self.time_limits = TimeLimits()
 
     @property
     def time_limit(self) -> float:

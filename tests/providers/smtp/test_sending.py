@@ -247,3 +247,25 @@ def test_a_closed_provider_works_on_another_event_loop():
                 assert isinstance(runner.run(send(large(600_000))), Accepted)
                 server.script("body", HANG_UP)
                 assert isinstance(runner.run(send(large())), Temporary)
+
+
+async def test_no_body_follows_a_pipelined_data_that_was_taken_without_a_recipient():
+    after_data = []
+
+    async def serve(reader, writer):
+        writer.write(b"220 mail.example.com\r\n")
+        await reader.readline()
+        writer.write(b"250-mail.example.com\r\n250 PIPELINING\r\n")
+        await reader.readuntil(b"DATA\r\n")  # Only a sender that pipelines gets past this.
+        writer.write(f"250 OK\r\n{GONE}\r\n354 Go on\r\n".encode())
+        after_data.append(await reader.read())
+        writer.close()
+
+    async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
+        url = f"smtp://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        provider = SmtpProvider("main", SmtpSettings(url=url, timeout=5))
+        for _ in range(2):
+            assert kind(await provider.send(outgoing())) == (Rejected, "bad_address")
+        await async_wait_until(lambda: after_data)
+        await provider.close()
+    assert after_data[0] == b""

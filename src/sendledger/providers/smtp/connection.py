@@ -2,12 +2,14 @@
 
 import asyncio
 import ssl
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import cast
 
-from aiosmtplib import SMTP, SMTPException, SMTPResponse, SMTPResponseException
+from aiosmtplib import SMTP, SMTPResponse, SMTPResponseException
 
 from sendledger.core.outcome import AccountProblem, Temporary
+from sendledger.providers.smtp.dialogue import Dialogue
 from sendledger.providers.smtp.errors import Failed
 from sendledger.providers.smtp.replies import NotTaken, Step, classify
 from sendledger.providers.smtp.settings import SmtpSettings
@@ -29,6 +31,8 @@ class Connection:
             timeout=None,  # The provider limits whole phases of a call.
         )
         self._transport: asyncio.Transport | None = None
+        self._dialogue: Dialogue | None = None
+        self._ahead = 0  # Commands that are written, and whose replies have not been read.
         self.transactions = 0
         #: Whether the last MAIL was neither completed nor reset.
         self.in_transaction = False
@@ -37,7 +41,9 @@ class Connection:
 
     @property
     def is_open(self) -> bool:
-        return self._smtp.is_connected
+        """A server that speaks out of turn is saying goodbye."""
+        dialogue = self._dialogue
+        return bool(dialogue and dialogue.is_open and (self._ahead or not dialogue.has_reply))
 
     @property
     def size_limit(self) -> int | None:
@@ -79,48 +85,51 @@ class Connection:
         except SMTPResponseException as error:
             raise Failed(refusal("auth", error.code, error.message)) from None
 
-    async def command(self, line: str) -> SMTPResponse:
-        return await self._smtp.execute_command(line.encode())
+    def take_over(self) -> None:
+        """From aiosmtplib, once it has connected and signed in."""
+        if self._transport is None or not self._smtp.is_connected:
+            raise ConnectionError("the connection was closed")
+        self._dialogue = Dialogue(self._transport)
 
-    async def begin(self, mail_command: str) -> SMTPResponse:
+    async def command(self, line: str) -> SMTPResponse:
+        """If `begin` has written it already, this only reads its reply."""
+        if not self._ahead:
+            self._write([line])
+        return await self._read()
+
+    async def begin(self, commands: Sequence[str]) -> SMTPResponse:
+        """MAIL's reply. The others go with it if the server allows; `command` each in turn."""
         self.transactions += 1
+        while self._ahead:
+            if (await self._read()).code == 354:
+                raise ConnectionError("the server waits for a body that it had refused")
         if self.in_transaction and (await self.command("RSET")).code != 250:
             raise ConnectionError("the server refused RSET")
         self.in_transaction = True
-        return await self.command(mail_command)
+        self._write(commands if self.offers("pipelining") else commands[:1])
+        return await self._read()
 
     async def send_body(self, data: bytes) -> SMTPResponse:
-        """Write the body and the dot. The reply may come early, with `dot_written` still False.
-
-        aiosmtplib's own `data` does DATA, body and dot in one call, which would make doubt of
-        every loss among them.
-        """
-        protocol, transport = self._smtp.protocol, self._transport
-        if protocol is None or transport is None:
-            raise ConnectionError("the connection was closed")
-        data = data.replace(b"\n.", b"\n..")
-        reply = asyncio.create_task(protocol.read_response())
-        try:
-            for start in range(0, len(data), BLOCK):
-                # Lets `reply` start, as aiosmtplib drops what nobody awaits, and a loss be seen.
-                await asyncio.sleep(0)
+        """Write the body and the dot. The reply may come early, with `dot_written` still False."""
+        dialogue, data = self._talking(), data.replace(b"\n.", b"\n..")
+        for start in range(0, len(data), BLOCK):
+            if start:
                 async with asyncio.timeout(self._settings.timeout):
-                    while not reply.done() and transport.get_write_buffer_size():
-                        await asyncio.wait([reply], timeout=0.005)
-                if reply.done() or transport.is_closing():
-                    break
-                self.dot_written = start + BLOCK >= len(data)
-                transport.write(data[start : start + BLOCK] + b".\r\n" * self.dot_written)
-            return await reply
-        finally:
-            if not reply.cancel() and not reply.cancelled():
-                reply.exception()  # Or asyncio logs it as never retrieved.
+                    await dialogue.drain()
+            await asyncio.sleep(0)  # A loss that is seen before the dot leaves no doubt.
+            if dialogue.has_reply or not dialogue.is_open:
+                break
+            self.dot_written = start + BLOCK >= len(data)
+            dialogue.write(data[start : start + BLOCK] + b".\r\n" * self.dot_written)
+        return await dialogue.read()
 
     async def quit(self) -> None:
         try:
-            with suppress(SMTPException, OSError):
+            with suppress(OSError):
                 async with asyncio.timeout(QUIT_TIMEOUT):
-                    await self.command("QUIT")
+                    self._write(["QUIT"])
+                    while self._ahead:
+                        await self._read()
         finally:
             self.abort()
 
@@ -130,6 +139,23 @@ class Connection:
             self._transport.abort()
             self._transport = None
         self._smtp.close()
+
+    def _talking(self) -> Dialogue:
+        if self._dialogue is None:
+            raise ConnectionError("the connection is not open")
+        return self._dialogue
+
+    def _write(self, commands: Sequence[str]) -> None:
+        text = "\r\n".join(commands) + "\r\n"
+        if not text.count("\r") == text.count("\n") == len(commands):
+            raise ConnectionError("an address holds a line break")
+        self._talking().write(text.encode())
+        self._ahead += len(commands)
+
+    async def _read(self) -> SMTPResponse:
+        reply = await self._talking().read()
+        self._ahead -= 1
+        return reply
 
     async def _greet(self) -> None:
         try:

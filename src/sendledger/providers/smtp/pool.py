@@ -18,22 +18,24 @@ class Pool:
         self._settings = settings
         self.tokens = Tokens(settings.oauth, settings.timeout) if settings.oauth else None
         self._context: ssl.SSLContext | None = None
-        self._idle: dict[Connection, asyncio.TimerHandle] = {}
+        self._idle: dict[Connection, float] = {}  # Since when, oldest first.
+        self._timer: asyncio.TimerHandle | None = None
         self._quitting: set[asyncio.Task[None]] = set()
 
     def take(self) -> Connection | None:
         """The connection that was used last, if one is still open."""
         while self._idle:
-            connection, timer = self._idle.popitem()
-            timer.cancel()
+            connection, _ = self._idle.popitem()
             if connection.is_open:
                 return connection
+            connection.abort()
         return None
 
     def give_back(self, connection: Connection) -> None:
         if connection.is_open and connection.transactions < MESSAGES_PER_CONNECTION:
             loop = asyncio.get_running_loop()
-            self._idle[connection] = loop.call_later(IDLE_SECONDS, self._retire, connection)
+            self._idle[connection] = loop.time()
+            self._timer = self._timer or loop.call_later(IDLE_SECONDS, self._retire_idle)
         else:
             self._retire(connection)
 
@@ -54,6 +56,9 @@ class Pool:
         return await self._open(helo_name, await self.tokens.get(refused=token))
 
     async def close(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
         for connection in list(self._idle):
             self._retire(connection)
         await asyncio.gather(*self._quitting)
@@ -66,6 +71,7 @@ class Pool:
             await connection.open()
             if self._settings.username:
                 await connection.sign_in(self._settings.username, secret)
+            connection.take_over()
         except BaseException:
             connection.abort()
             raise
@@ -81,9 +87,16 @@ class Pool:
                 raise Failed(AccountProblem(detail, "bad_certificate")) from None
         return self._context
 
+    def _retire_idle(self) -> None:
+        loop, self._timer = asyncio.get_running_loop(), None
+        for connection, since in list(self._idle.items()):
+            if (left := since + IDLE_SECONDS - loop.time()) > 0:
+                self._timer = loop.call_later(left, self._retire_idle)
+                return
+            self._retire(connection)
+
     def _retire(self, connection: Connection) -> None:
-        if timer := self._idle.pop(connection, None):
-            timer.cancel()
+        self._idle.pop(connection, None)
         task = asyncio.create_task(connection.quit())
         self._quitting.add(task)
         task.add_done_callback(self._quitting.discard)

@@ -49,7 +49,8 @@ class SmtpProvider(Provider[SmtpSettings]):
     async def send(self, message: Outgoing) -> Outcome:
         large = sum(len(file.content) for file in message.content.attachments) > MEGABYTE
         data = await asyncio.to_thread(to_mime, message) if large else to_mime(message)
-        return await Transaction(self.settings, self._pool, message.content, data).run()
+        shared = (self.settings, self._pool, self.time_limits)
+        return await Transaction(*shared, message.content, data).run()
 
     async def diagnose(self) -> list[Finding]:
         settings = self.settings

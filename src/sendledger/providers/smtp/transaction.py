@@ -1,6 +1,5 @@
 """One message's way through SMTP: MAIL, RCPT, DATA and the final reply."""
 
-import asyncio
 import ssl
 from dataclasses import replace
 
@@ -23,27 +22,35 @@ from sendledger.providers.smtp.errors import Failed
 from sendledger.providers.smtp.pool import Pool
 from sendledger.providers.smtp.replies import NotTaken, ends_session, queue_id
 from sendledger.providers.smtp.settings import SmtpSettings
+from sendledger.providers.time_limits import TimeLimits
 
 
 class Transaction:
     def __init__(
-        self, settings: SmtpSettings, pool: Pool, content: EmailContent, data: bytes
+        self,
+        settings: SmtpSettings,
+        pool: Pool,
+        limits: TimeLimits,
+        content: EmailContent,
+        data: bytes,
     ) -> None:
         self._settings = settings
         self._pool = pool
+        self._limits = limits
         self._content = content
+        self._recipients = content.recipients
         self._data = data
         self._connection: Connection | None = None
         self._refused: dict[str, NotTaken] = {}
 
     async def run(self) -> Outcome:
         try:
-            async with asyncio.timeout(self._settings.timeout):
+            with self._limits.of(self._settings.timeout):
                 connection = await self._begin()
                 await self._name_recipients(connection)
                 if (reply := await connection.command("DATA")).code != 354:
                     raise Failed(self._refusal_of_all(reply.code, reply.message))
-            async with asyncio.timeout(self._settings.final_reply_timeout):
+            with self._limits.of(self._settings.final_reply_timeout):
                 outcome = await self._hand_over(connection)
         except Failed as failed:
             outcome = failed.outcome
@@ -76,7 +83,11 @@ class Transaction:
 
     async def _mail(self, connection: Connection) -> Connection:
         sender = self._content.sender.email
-        reply = await connection.begin(f"MAIL FROM:<{sender}>{self._options(connection)}")
+        commands = [f"MAIL FROM:<{sender}>{self._options(connection)}"]
+        commands += map(_rcpt, self._recipients)
+        if len(self._recipients) == 1:  # With more, their replies decide whether DATA follows.
+            commands.append("DATA")
+        reply = await connection.begin(commands)
         if reply.code != 250:
             raise Failed(refusal("mail", reply.code, reply.message, sender))
         return connection
@@ -95,15 +106,17 @@ class Transaction:
         return options + " SMTPUTF8" + " BODY=8BITMIME" * connection.offers("8bitmime")
 
     async def _name_recipients(self, connection: Connection) -> None:
-        recipients = self._content.recipients
+        recipients = self._recipients
         for address in recipients:
-            reply = await connection.command(f"RCPT TO:<{address}>")
+            reply = await connection.command(_rcpt(address))
             if reply.code // 100 == 2:
                 continue
             outcome = refusal("rcpt", reply.code, reply.message, self._content.sender.email)
             if _is_account_wide(outcome) or not connection.is_open:
                 raise Failed(outcome)
             self._refused[address] = outcome
+        if not self._refused:
+            return
         # A refusal is never resent, so a copy does not go while it would cost every addressee
         # a message that they could still get.
         main = [address.email for address in self._content.to] or recipients
@@ -143,7 +156,7 @@ class Transaction:
 
     def _refusal_of_all(self, code: int, text: str) -> NotTaken:
         outcome = refusal("data", code, text, self._content.sender.email)
-        if isinstance(outcome, Rejected) and len(self._content.recipients) > 1:
+        if isinstance(outcome, Rejected) and len(self._recipients) > 1:
             return replace(outcome, recipient_at_fault=False)  # It does not say which.
         return outcome
 
@@ -164,6 +177,10 @@ class Transaction:
         if self._connection:
             self._connection.abort()
             self._connection = None
+
+
+def _rcpt(address: str) -> str:
+    return f"RCPT TO:<{address}>"
 
 
 def _is_stale(connection: Connection, outcome: Failure) -> bool:
