@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 
-from sqlalchemy import or_, select, union
+from sqlalchemy import func, select
 
 from sendledger.core.address import search_form
 from sendledger.core.evidence import FINAL_STATUSES, STATUSES, Evidence, higher
@@ -12,13 +12,15 @@ from sendledger.core.fields import DAY
 from sendledger.core.outcome import Absent, Found, LookUp, NoAnswer
 from sendledger.core.policy import Policy, after_look_up
 from sendledger.core.suppression import complaint_scope
-from sendledger.ledger import results, steps, suppressions
+from sendledger.ledger import marks, provider_ids, results, steps, suppressions
 from sendledger.ledger.dialects import insert
 from sendledger.ledger.questions import Question
 from sendledger.ledger.steps import Move, m
-from sendledger.ledger.tables import attempts, early_events, messages, observations
+from sendledger.ledger.tables import early_events, messages, observations
 from sendledger.ledger.transaction import Transaction
 
+_MATCHED = "early events"
+_COMMIT_LAG = 120  # Seconds from a transaction's `now` until others can see it, at the very most.
 #: How long an event waits for its send to be recorded. After that it is taken for other mail's.
 EARLY_EVENT_LIFETIME = DAY / 4
 
@@ -26,7 +28,7 @@ EARLY_EVENT_LIFETIME = DAY / 4
 def record_look_up(tx: Transaction, question: Question, answer: LookUp, policy: Policy) -> None:
     seq = question.seq
     # A search by recipient and text can turn up an identical message of ours.
-    if isinstance(answer, Found) and set(_named(tx, answer.provider_id or "")) - {seq}:
+    if isinstance(answer, Found) and provider_ids.named(tx, answer.provider_id or "") - {seq}:
         answer = NoAnswer("What it found belongs to another message.", final=True)
     if isinstance(answer, Found):
         results.mark_sent(tx, [(seq, tx.now, answer.provider_id, policy.first_poll(tx.now))])
@@ -88,32 +90,25 @@ def match_early_events(tx: Transaction, policy_of: Callable[[str], Policy]) -> i
     """Apply events that came before their send was recorded."""
     e = early_events.c
     tx.execute(early_events.delete().where(e.at < tx.now - EARLY_EVENT_LIFETIME))
-    known = or_(
-        *(
-            select(table.c.seq).where(table.c.provider_id == e.provider_id).exists()
-            for table in (attempts, observations)
-        )
-    )
+    if (oldest := tx.execute(select(func.min(e.at))).scalar()) is None:
+        return 0
+    since = max(oldest, marks.lock(tx, _MATCHED)) - _COMMIT_LAG
+    known = provider_ids.is_known(tx, e.provider_id, since)
     ready = select(e.id).where(known).limit(200).with_for_update(skip_locked=True)
     taken = early_events.delete().where(e.id.in_(tx.execute(ready).scalars().all()))
     rows = tx.execute(taken.returning(e.provider, e.event)).all()
     for provider, event in rows:
         record_event(tx, provider, Evidence(**json.loads(event)), policy_of(provider))
+    if not rows:
+        marks.move(tx, _MATCHED, tx.now)
     return len(rows)
-
-
-def _named(tx: Transaction, provider_id: str) -> Sequence[int]:
-    named = (
-        select(t.c.seq).where(t.c.provider_id == provider_id) for t in (attempts, observations)
-    )
-    return tx.execute(union(*named)).scalars().all()
 
 
 def _subject_of(tx: Transaction, event: Evidence) -> tuple[int, str] | None:
     if event.reference:
         wanted = m.id == event.reference
     elif event.provider_id:
-        wanted = m.seq.in_(_named(tx, event.provider_id))
+        wanted = m.seq.in_(provider_ids.named(tx, event.provider_id))
     else:
         return None
     row = tx.execute(steps.locking(select(m.seq, m.id).where(wanted), skip_locked=False)).first()

@@ -12,7 +12,7 @@ from sendledger.core.evidence import Status
 from sendledger.core.identity import message_id
 from sendledger.core.message import Channel, Lane, State
 from sendledger.core.text import one_line
-from sendledger.ledger import steps
+from sendledger.ledger import provider_ids, steps
 from sendledger.ledger.steps import in_state, m
 from sendledger.ledger.suppressions import SUPPRESSED
 from sendledger.ledger.tables import (
@@ -179,13 +179,9 @@ def search(tx: Transaction, ledger_id: str, term: str, limit: int = 50) -> list[
         *(message_id(ledger_id, k) for k in {term, term.strip()} if k.isprintable()),
     ]
     term = one_line(term)
-    hits = union(
-        select(m.seq).where(m.id.in_(ids)),
-        select(attempts.c.seq).where(attempts.c.provider_id == term),
-        select(observations.c.seq).where(observations.c.provider_id == term),
-        _addressed_to(term),
-    )
-    newest = sorted(tx.execute(hits).scalars(), reverse=True)[:limit]
+    hits = union(select(m.seq).where(m.id.in_(ids)), _addressed_to(term))
+    found = {*tx.execute(hits).scalars(), *provider_ids.named(tx, term)}
+    newest = sorted(found, reverse=True)[:limit]
     return _load(tx, _MESSAGES.where(m.seq.in_(newest)).order_by(m.seq.desc()))
 
 

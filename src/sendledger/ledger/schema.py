@@ -12,7 +12,7 @@ from sendledger.ledger import fence
 from sendledger.ledger.tables import ledger
 from sendledger.ledger.transaction import Transaction
 
-VERSION = "0008"
+VERSION = "0009"
 VERSION_TABLE = "sendledger_migrations"
 MIGRATIONS = Path(__file__).with_name("migrations")
 

@@ -47,13 +47,16 @@ UNDECIDED = "due_at IS NOT NULL"
 TO_POLL = "poll_at IS NOT NULL"
 UNTAKEN = "taken_at IS NULL"
 
+#: Messages to a block of the index of providers' ids; see `provider_ids.py`.
+BLOCK = 8192
+
 
 def _required(name: str, kind: Any, default: str | None = None) -> Column[Any]:
     server_default = None if default is None else text(default)
     return Column(name, kind, nullable=False, server_default=server_default)
 
 
-def _partial(name: str, *columns: str, where: str) -> Index:
+def _partial(name: str, *columns: Any, where: str) -> Index:
     return Index(
         f"sendledger_{name}", *columns, postgresql_where=text(where), sqlite_where=text(where)
     )
@@ -242,7 +245,12 @@ attempts = Table(
     Column("detail", Text),
     Column("provider_id", Text),
     _required("late", Boolean, "false"),  # The outcome arrived after the lease had lapsed.
-    _partial("attempts_provider_id", "provider_id", where="provider_id IS NOT NULL"),
+    _partial(
+        "attempts_provider_id",
+        text(f"(seq / {BLOCK})"),
+        "provider_id",
+        where="provider_id IS NOT NULL",
+    ),
     sqlite_with_rowid=False,
 )
 
