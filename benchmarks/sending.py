@@ -27,17 +27,27 @@ from benchmarks.results import (
 )
 from benchmarks.senders.with_aiohttp import bare
 from benchmarks.senders.with_celery import celery
-from benchmarks.senders.with_pgqueuer import pgqueuer
+from benchmarks.senders.with_pgqueuer import AHEAD, pgqueuer
 from benchmarks.senders.with_post_office import BATCH, post_office
 from benchmarks.senders.with_sendledger import on_used_ledger, sendledger
 
 PARTS = ("http", "smtp", "kills", "history")
 OURS = {f"sendledger, {kind}": partial(sendledger, kind) for kind in DATABASES}
 POST_OFFICE = "django-post-office"
-PEERS = {"bare loop": bare, "PgQueuer": pgqueuer, "Celery": celery, POST_OFFICE: post_office}
+PGQUEUER_AHEAD = f"PgQueuer, {AHEAD} taken"
+PEERS = {
+    "bare loop": bare,
+    "PgQueuer": pgqueuer,
+    PGQUEUER_AHEAD: partial(pgqueuer, taken=AHEAD),
+    "Celery": celery,
+    POST_OFFICE: post_office,
+}
 
 # For each latency, the multiples of a peer's speed to reach. The second for PgQueuer is an aim.
-HTTP_TARGETS = {0: (("PgQueuer", 1), ("PgQueuer", 1.5), ("Celery", 5)), 0.05: (("bare loop", 0.8),)}
+HTTP_TARGETS = {
+    0: (("PgQueuer", 1), ("PgQueuer", 1.5), (PGQUEUER_AHEAD, 1), ("Celery", 5)),
+    0.05: (("bare loop", 0.8),),
+}
 SMTP_TARGET = 3
 FEW_CONNECTIONS = 5  # The default of both senders.
 HISTORY_TARGET = 0.9

@@ -1,7 +1,7 @@
 """PgQueuer on an asyncpg pool and uvloop, with its default, durable tables, sending by aiohttp.
 
-The session limits the calls in flight. The worker may hold four batches, which keeps those calls
-busy: with only as many jobs as calls, it is a fifth slower at 50 ms.
+Its session limits the calls in flight. Like sendledger, it takes only the jobs that it can start;
+with `taken=AHEAD` it holds four times that, which is faster and leaves more to repeat after a crash.
 """
 
 import json
@@ -17,7 +17,7 @@ from pgqueuer import AsyncpgDriver, Queries
 from benchmarks.harness import ledger
 from benchmarks.race import IN_FLIGHT, mail_to
 
-BATCH, TAKEN = 100, 400
+AHEAD = 4 * IN_FLIGHT
 
 WORKER = """
 from datetime import timedelta
@@ -57,11 +57,11 @@ uvloop.run(main())
 
 @contextmanager
 def pgqueuer(
-    folder: Path, url: str, addresses: Sequence[str], *, lease: float = 30
+    folder: Path, url: str, addresses: Sequence[str], *, lease: float = 30, taken: int = IN_FLIGHT
 ) -> Iterator[Sequence[str]]:
     with ledger("PostgreSQL", folder) as database:
         uvloop.run(enqueue(database, addresses))
-        sizes = {"in_flight": IN_FLIGHT, "batch": BATCH, "taken": TAKEN}
+        sizes = {"in_flight": IN_FLIGHT, "batch": min(IN_FLIGHT, taken // 2), "taken": taken}
         worker = WORKER.format(database=database, url=url, lease=lease, **sizes)
         (folder / "worker.py").write_text(worker)
         yield [sys.executable, "worker.py"]
