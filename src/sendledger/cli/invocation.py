@@ -66,8 +66,8 @@ class Invocation:
         self._is_service = True
         # At the default, a large run's plan is walked every second, stopping all for 100 ms.
         gc.set_threshold(10_000, 10, 100)
-        # A request changes threads dozens of times, and waits this long for a build each time.
-        sys.setswitchinterval(0.001)
+        # A request or a group commit changes threads dozens of times, and may wait this long.
+        sys.setswitchinterval(0.0003)
         log_everything(self.log_level or "info")
 
     def warn(self, event: str, text: str) -> None:

@@ -1,6 +1,7 @@
 """Running a worker in this process: the event loop, and what signals do to it."""
 
 import asyncio
+import gc
 import os
 import signal
 import sys
@@ -47,8 +48,12 @@ class Signals:
             finally:
                 self._on_first = None
 
-        with asyncio.Runner(loop_factory=_new_loop) as runner:
-            return runner.run(main())
+        gc.freeze()  # Or a full collection would walk every import, and stop all calls for 50 ms.
+        try:
+            with asyncio.Runner(loop_factory=_new_loop) as runner:
+                return runner.run(main())
+        finally:
+            gc.unfreeze()
 
     def _handle(self, number: int, _: Any) -> None:
         if self.received:

@@ -1,11 +1,20 @@
 """The bytes in which content is kept: one line of JSON, then each part back to back."""
 
 import json
+from collections.abc import Callable
+from itertools import starmap
+from typing import Any
+
+import orjson
 
 from sendledger.core.address import Address
 from sendledger.core.message import Attachment, Content, EmailContent, SmsContent
 
 _ADDRESS_LISTS = ("to", "cc", "bcc", "reply_to")
+_RARE: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys(("cc", "bcc", "reply_to"), Address._make),
+    **dict.fromkeys(("headers", "alternatives"), tuple),
+}
 
 
 def pack(content: Content) -> bytes:
@@ -32,32 +41,18 @@ def pack(content: Content) -> bytes:
 
 def unpack(data: bytes) -> Content:
     start = data.index(b"\n") + 1
-    head = json.loads(data[:start])
+    head = orjson.loads(data[:start])
     if "sms" in head:
         return SmsContent(*head["sms"])
-
-    def take(length: int) -> bytes:
-        nonlocal start
-        start += length
-        return data[start - length : start]
-
-    to, cc, bcc, reply_to = (
-        tuple(Address(*each) for each in head[name]) if name in head else ()
-        for name in _ADDRESS_LISTS
-    )
-    return EmailContent(
-        sender=Address(*head["sender"]),
-        to=to,
-        subject=head.get("subject", ""),
-        text=take(head.get("text", 0)).decode() or None,
-        html=take(head.get("html", 0)).decode() or None,
-        cc=cc,
-        bcc=bcc,
-        reply_to=reply_to,
-        headers=tuple((name, value) for name, value in head.get("headers", ())),
-        alternatives=tuple((kind, text) for kind, text in head.get("alternatives", ())),
-        attachments=tuple(
-            Attachment(filename, take(length), content_type, content_id)
-            for length, filename, content_type, content_id in head.get("attachments", ())
-        ),
-    )
+    text_ends = start + head.get("text", 0)
+    end = text_ends + head.get("html", 0)
+    text, html = data[start:text_ends].decode(), data[text_ends:end].decode()
+    # Most messages have none of these, and are unpacked once for each attempt.
+    rare = {name: tuple(map(_RARE[name], head[name])) for name in _RARE.keys() & head.keys()}
+    if "attachments" in head:
+        rare["attachments"] = tuple(
+            Attachment(filename, data[end : (end := end + length)], content_type, content_id)
+            for length, filename, content_type, content_id in head["attachments"]
+        )
+    sender, to = Address(*head["sender"]), tuple(starmap(Address, head.get("to", ())))
+    return EmailContent(sender, to, head.get("subject", ""), text or None, html or None, **rare)

@@ -81,11 +81,17 @@ def encoded_size(content: Content) -> int:
     """About how many bytes the message takes on the wire, erring high: all of it as base64."""
     if isinstance(content, SmsContent):
         return len(content.text.encode())
-    bodies = sum(len(body.encode()) for body in (content.text, content.html) if body)
-    bodies += sum(len(text.encode()) + 500 for _, text in content.alternatives)
-    files = sum(len(each.content) + 500 for each in content.attachments)
-    headers = len(content.subject) + sum(len(name) + len(value) for name, value in content.headers)
-    return int((bodies + files + headers) * 4 / 3 * 78 / 76) + 1000
+    size = len(content.subject)
+    for body in (content.text, content.html):
+        if body:
+            size += len(body if body.isascii() else body.encode())
+    for _, text in content.alternatives:
+        size += len(text.encode()) + 500
+    for file in content.attachments:
+        size += len(file.content) + 500
+    for name, value in content.headers:
+        size += len(name) + len(value)
+    return int(size * 4 / 3 * 78 / 76) + 1000
 
 
 def _listed(addresses: str | Sequence[str]) -> Sequence[str]:

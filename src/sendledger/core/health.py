@@ -36,6 +36,11 @@ class Health(NamedTuple):
     holds: int = 0
     paced_until: float = 0
 
+    @property
+    def is_sound(self) -> bool:
+        """An acceptance would change nothing."""
+        return not (self.paused_for or self.streak or self.holds)
+
     def resumed(self) -> "Health":
         return self._replace(
             paused_for=None, paused_at=None, reason=None, detail=None, probes=0, streak=0

@@ -53,7 +53,9 @@ class Policy:
         return min(doubled, max(cap, self.backoff)) * (1 + jitter / 4)
 
     def first_poll(self, accepted_at: float) -> float | None:
-        return self.next_poll(accepted_at, accepted_at)
+        if not self.poll_for:
+            return None
+        return accepted_at + min(self.backoff, MAX_POLL_INTERVAL, self.poll_for)
 
     def next_poll(self, accepted_at: float, now: float) -> float | None:
         """As long again as it has been, and a last time at the deadline."""
@@ -83,6 +85,12 @@ class Facts(NamedTuple):
     held: bool = False
     cancelled: bool = False
     suppressed: bool = False
+
+    def attempted(self, now: float, provider_type: str) -> "Facts":
+        """With one more attempt counted. Spelled out, as `_replace` takes four times as long."""
+        expires_at, attempts, *between, key_used_at, _, held, cancelled, suppressed = self
+        after = (key_used_at or now, provider_type, held, cancelled, suppressed)
+        return Facts._make((expires_at, attempts + 1, *between, *after))
 
 
 class Step(NamedTuple):

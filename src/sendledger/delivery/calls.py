@@ -1,6 +1,5 @@
 """One call to a provider: its time limit, and an outcome whatever the adapter does."""
 
-import asyncio
 import math
 from dataclasses import replace
 from typing import Any
@@ -52,11 +51,11 @@ def noting_diversion(parts: Parts, outcome: Outcome) -> Outcome:
 
 async def send(provider: AnyProvider, message: Outgoing[Any]) -> Outcome:
     try:
-        async with asyncio.timeout(provider.time_limit):
+        with provider.time_limits.of(provider.time_limit):
             outcome = await provider.send(message)
         if not isinstance(outcome, Outcome):
             raise TypeError("not an outcome")
-        if isinstance(outcome, RateLimited | Temporary) and outcome.retry_after is not None:
+        if isinstance(outcome, (RateLimited, Temporary)) and outcome.retry_after is not None:
             wait = None if math.isnan(outcome.retry_after) else outcome.retry_after
             outcome = replace(outcome, retry_after=wait and min(max(wait, 0), MAX_RETRY_AFTER))
         secrets = provider.secrets if outcome.detail else ()

@@ -43,6 +43,8 @@ def excerpt(reply: str, secrets: Iterable[str], sealed: Content | bool = False) 
 
 def scrubbed(answer: T, secrets: Iterable[str], sealed: Content | bool = False) -> T:
     """An outcome, look-up or event, with each piece of the provider's text made fit to store."""
+    if isinstance(answer, Accepted) and _is_bare(answer):
+        return answer
     told: Any = answer
     changes: dict[str, Any] = {}
     if detail := getattr(told, "detail", None):
@@ -54,3 +56,10 @@ def scrubbed(answer: T, secrets: Iterable[str], sealed: Content | bool = False) 
     if isinstance(answer, Accepted) and answer.refused:
         changes["refused"] = tuple(scrubbed(each, secrets, sealed) for each in answer.refused)
     return replace(told, **changes) if changes else answer
+
+
+def _is_bare(accepted: Accepted) -> bool:
+    """As nearly every outcome is: a plain id, and no other text."""
+    id = accepted.provider_id
+    is_plain = type(id) is str and len(id) <= NAME_LENGTH and one_line(id) == id
+    return is_plain and not accepted.detail and not accepted.refused

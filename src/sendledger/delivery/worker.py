@@ -8,8 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from sendledger.core.errors import LedgerUnavailable
-from sendledger.core.outcome import Accepted, NotStarted, Outcome, Rejected, Unknown
+from sendledger.core.outcome import NotStarted, Outcome, Rejected, Unknown
 from sendledger.delivery import calls
+from sendledger.delivery.attempt_log import log_exchange, log_not_recorded
 from sendledger.delivery.duties import Duty, wait_for
 from sendledger.delivery.parts import Parts
 from sendledger.delivery.slots import Lease, Slots
@@ -21,6 +22,7 @@ from sendledger.ledger.transaction import Transaction
 from sendledger.logs import describe, log
 
 POLL = 1.0
+BURST = 8
 MAX_RECONNECT_WAIT = 2.0
 
 
@@ -36,7 +38,7 @@ class Worker:
         #: When the last group commit succeeded, on the monotonic clock.
         self.progressed_at = time.monotonic()
         self._slots = Slots(parts.providers)
-        self._calls: set[asyncio.Task[None]] = set()
+        self._calls: dict[Claim, asyncio.Task[None]] = {}
         self._results: list[Result] = []
         self._woken = asyncio.Event()
         self._stopped_at = math.inf
@@ -82,10 +84,14 @@ class Worker:
                 if not self._woken.is_set() and not self._is_finished():
                     await wait_for(self._woken, wait)
         finally:
-            await self._shut_down([*beside, *self._calls])
+            await self._shut_down([*beside, *self._calls.values()])
 
     def _on_wakeup(self) -> None:
         self.wake()
+        if self.parts.database.dialect != "sqlite":  # There, the turn tells whose commit it was.
+            self._wake_duties()
+
+    def _wake_duties(self) -> None:
         for duty in self.duties:
             if duty.on_commit:
                 duty.wake()
@@ -101,10 +107,9 @@ class Worker:
         """One group commit. Returns how long there will be nothing to do."""
         lease = Lease(self.parts.settings.lease)
         exchange = self._next_exchange(lease.began)
+        loop = asyncio.get_running_loop()
         try:
-            await asyncio.get_running_loop().run_in_executor(
-                self._ledger_thread, self._commit, exchange
-            )
+            await loop.run_in_executor(self._ledger_thread, self._commit, exchange)
         except Exception as error:
             await self._keep_for_later(exchange, error)
             return 0
@@ -114,15 +119,25 @@ class Worker:
         self._slots.renewed(exchange.renewals, lease)
         for claim in exchange.claims:
             self._slots.take(claim, lease)
-            task = asyncio.create_task(self._attempt(claim, lease))
-            self._calls.add(task)
-            task.add_done_callback(self._calls.discard)
+        self._start_calls(exchange.claims, lease)
         self._on_committed(exchange)
         if self._slots.busy or self._results:
             self.idle.clear()
         elif exchange.wait > 0 and self._reap_at:
             self.idle.set()
         return max(0, min(exchange.wait, POLL, self.parts.settings.lease / 6))
+
+    def _start_calls(self, claims: Sequence[Claim], lease: Lease) -> None:
+        """A few on each pass of the loop.
+
+        Calls that leave all at once come back all at once. The provider, this thread and the
+        ledger would then take turns instead of working side by side.
+        """
+        loop = asyncio.get_running_loop()
+        for claim in claims[:BURST]:
+            self._calls[claim] = loop.create_task(self._attempt(claim, lease))
+        if len(claims) > BURST:
+            loop.call_soon(self._start_calls, claims[BURST:], lease)
 
     def _next_exchange(self, now: float) -> Exchange:
         results, self._results = self._results, []
@@ -146,14 +161,16 @@ class Worker:
                 with self.parts.database.write() as tx:
                     provider_health.probe_now(tx, name)
             self._probed = True
-        with self.parts.database.write() as tx:
+        with self.parts.database.write("send") as tx:
             self._transact(tx, exchange)
 
     def _transact(self, tx: Transaction, exchange: Exchange) -> None:
         exchange.run(tx)
 
     def _on_committed(self, exchange: Exchange) -> None:
-        _log(exchange)
+        log_exchange(exchange)
+        if exchange.others_committed:
+            self._wake_duties()
 
     async def _keep_for_later(self, exchange: Exchange, error: Exception) -> None:
         log.error("ledger_failed", error=describe(error))
@@ -170,12 +187,13 @@ class Worker:
         """So that a result which cannot be stored blocks no other. Returns those still to do."""
         for position, result in enumerate(results):
             try:
-                self._commit(Exchange(self.parts.policies, self.parts.default_policy, [result]))
-                _log_result("attempt", result)
+                exchange = Exchange(self.parts.policies, self.parts.default_policy, [result])
+                self._commit(exchange)
+                log_exchange(exchange)
             except LedgerUnavailable:
                 return list(results[position:])
             except Exception:
-                _log_result("attempt_not_recorded", result)
+                log_not_recorded(result)
         return []
 
     async def _attempt(self, claim: Claim, lease: Lease) -> None:
@@ -190,46 +208,20 @@ class Worker:
                 outcome = await calls.send(self.parts.providers[claim.provider], message)
                 outcome = calls.noting_diversion(self.parts, outcome)
         finally:
+            del self._calls[claim]
             self._slots.release(claim)
             self._results.append(Result(claim, outcome))
             self._woken.set()
 
     async def _shut_down(self, tasks: Sequence[asyncio.Task[None]]) -> None:
+        self._stopped_at = min(self._stopped_at, time.monotonic())  # For calls not yet started.
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
         for result in self._results:  # All that is left of them; their leases will lapse.
-            _log_result("attempt_not_recorded", result)
+            log_not_recorded(result)
         for provider in self.parts.providers.values():
             with suppress(Exception):
                 await provider.close()
         self._ledger_thread.shutdown(wait=False)
         self.idle.set()
-
-
-def _log(exchange: Exchange) -> None:
-    for result in exchange.results:
-        _log_result("attempt", result)
-    for id in exchange.lapsed:
-        log.warning("lease_lapsed", message_id=id)
-    for name, health in exchange.changed_pauses.items():
-        event = "provider_paused" if health.paused_for else "provider_resumed"
-        log.warning(event, provider=name, paused_for=health.paused_for, reason=health.reason)
-
-
-def _log_result(event: str, result: Result) -> None:
-    claim, outcome = result.claim, result.outcome
-    told = (
-        {"provider_id": outcome.provider_id, "state": "sent"}
-        if isinstance(outcome, Accepted)
-        else {"reason": outcome.reason, "state": result.step and result.step.state}
-    )
-    trouble = event != "attempt" or told["state"] in ("dead", "unknown")
-    (log.warning if trouble else log.info)(
-        event,
-        message_id=claim.id,
-        attempt=claim.facts.attempts,
-        provider=claim.provider,
-        outcome=outcome.name,
-        **told,
-    )

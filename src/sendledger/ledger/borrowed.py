@@ -10,6 +10,7 @@ from sqlalchemy import URL, Connection, Dialect, Engine, NullPool, exc
 from sendledger.core.errors import WrongDatabase
 from sendledger.ledger import schema
 from sendledger.ledger.database import Database
+from sendledger.ledger.dialects import Purpose
 from sendledger.ledger.transaction import Transaction
 from sendledger.ledger.watchdog import Watch
 
@@ -89,7 +90,7 @@ class _Borrowed(Database):
             return schema.ledger_id(tx)
 
     @contextmanager
-    def _transaction(self, *, write: bool, timeout: float) -> Iterator[Transaction]:
+    def _transaction(self, purpose: Purpose, timeout: float) -> Iterator[Transaction]:
         with self._explaining():
             yield self.within(self._connection)
 

@@ -11,7 +11,7 @@ from sqlalchemy import (
     BigInteger,
     ColumnElement,
     Executable,
-    Row,
+    Text,
     and_,
     bindparam,
     case,
@@ -30,7 +30,7 @@ from sendledger.ledger import provider_health, steps
 from sendledger.ledger.dialects import Dialect, given_rows
 from sendledger.ledger.steps import NOW, Move, m
 from sendledger.ledger.tables import CLAIMABLE, contents, messages
-from sendledger.ledger.transaction import Transaction
+from sendledger.ledger.transaction import Transaction, as_given
 
 
 class Scope(NamedTuple):
@@ -58,6 +58,9 @@ class Room(NamedTuple):
 class Claim:
     """A committed attempt."""
 
+    facts: Facts  # As they stand with this attempt counted.
+    started_at: float
+    lease_id: int
     seq: int
     id: str
     provider: str
@@ -67,9 +70,6 @@ class Claim:
     sealed: bool
     size: int
     recipient_count: int
-    facts: Facts  # As they stand with this attempt counted.
-    started_at: float
-    lease_id: int
     data: bytes | None = field(default=None, repr=False)
 
 
@@ -118,14 +118,11 @@ class Claimer:
         slots, slow_slots, size = room
         starting: list[Claim] = []
         diverted: list[Move] = []
-        lease_id = secrets.randbits(52)
         candidates = self._candidates(slots, min(slots, slow_slots))
-        for row in candidates:
-            facts = steps.facts_of(row)
-            if step := before_attempt(facts, self.policy, self.tx.now):
-                diverted.append(Move(row.seq, step))
+        for claim in candidates:
+            if step := before_attempt(claim.facts, self.policy, self.tx.now):
+                diverted.append(Move(claim.seq, step))
                 continue
-            claim = self._new_claim(row, facts, lease_id)
             count, urgent = claim.recipient_count, claim.lane == "urgent"
             if (
                 slots
@@ -152,49 +149,45 @@ class Claimer:
         kept = kept_for_urgent(quota, self.policy.urgent_share)
         return quota - used, quota - used - kept, frees_at
 
-    def _candidates(self, slots: int, slow_slots: int) -> "Sequence[Row[*tuple[Any, ...]]]":
-        key_ids, (run_id, ids) = tuple(self.key_ids), self.scope
-        query = _due(run_id is not None, key_ids) if ids is None else _due_by_id(key_ids)
-        wanted = {"slots": slots, "slow_slots": slow_slots, "run_id": run_id, "ids": ids}
-        rows = self.tx.execute(
-            query, {"provider": self.provider, "now": self.tx.now, **wanted}
-        ).all()
-        if self.health.paused_for:  # A failed probe goes to the back, whatever its lane.
-            return sorted(rows, key=lambda row: (row.attempts, row.due_at))
-        return rows
-
-    def _new_claim(self, row: "Row[*tuple[Any, ...]]", facts: Facts, lease_id: int) -> Claim:
-        seq, id, provider, lane, revision, created_at, sealed_with, size, count, _ = row[
-            len(facts) :
-        ]
-        facts = facts._replace(
-            attempts=facts.attempts + 1,
-            key_used_at=facts.key_used_at or self.tx.now,
-            provider_type=self.policy.provider_type,
+    def _candidates(self, slots: int, slow_slots: int) -> list[Claim]:
+        """Their facts are as they stand, with no attempt counted."""
+        key_ids, (run_id, ids), now = tuple(self.key_ids), self.scope, self.tx.now
+        rows = self.tx.run(
+            _due(run_id is not None, key_ids)
+            if ids is None
+            else _due_by_id(self.tx.dialect, key_ids),
+            provider=self.provider,
+            now=now,
+            slots=slots,
+            slow_slots=slow_slots,
+            run_id=run_id,
+            rows=as_given(zip(ids or ())),
         )
-        identity = (seq, id, provider, lane, revision, created_at)
-        return Claim(*identity, sealed_with is not None, size, count, facts, self.tx.now, lease_id)
+        if self.health.paused_for:  # A failed probe goes to the back, whatever its lane.
+            rows.sort(key=lambda row: (Facts._make(row[:_FACTS]).attempts, row[-1]))
+        lease_id = secrets.randbits(52)
+        return [Claim(Facts._make(row[:_FACTS]), now, lease_id, *row[_FACTS:-1]) for row in rows]
 
     def _start(self, claims: Sequence[Claim]) -> None:
         tx, seqs = self.tx, [(claim.seq,) for claim in claims]
-        tx.execute_rows(
+        started = tx.run(
             _start(tx.dialect),
-            seqs,
+            rows=as_given(seqs),
             now=tx.now,
             new_lease=claims[0].lease_id,
             until=tx.now + self.policy.lease,
             kind=self.policy.provider_type,
         )
-        data = dict(tx.execute_rows(_contents(tx.dialect), seqs).all())
+        data: dict[int, bytes | None] = dict(started)
         for claim in claims:
             claim.data = data.get(claim.seq)
+            claim.facts = claim.facts.attempted(tx.now, self.policy.provider_type)
         if self.policy.daily_quota:
             count = sum(claim.recipient_count for claim in claims)
             provider_health.count_usage(tx, self.provider, tx.now, count)
 
     def _next_due(self) -> float:
-        parameters = {"provider": self.provider, "now": self.tx.now}
-        times = self.tx.execute(_NEXT_DUE, parameters).one()
+        [times] = self.tx.run(_NEXT_DUE, provider=self.provider, now=self.tx.now)
         return min((time for time in times if time), default=math.inf)
 
 
@@ -236,11 +229,11 @@ def _due(of_run: bool, key_ids: tuple[str, ...]) -> Executable:
 
 
 @cache
-def _due_by_id(key_ids: tuple[str, ...]) -> Executable:
+def _due_by_id(dialect: Dialect, key_ids: tuple[str, ...]) -> Executable:
     startable = (is_due(), m.provider == bindparam("provider"), is_readable(key_ids))
     rank = case({lane: rank for rank, lane in enumerate(LANES)}, value=m.lane)
     return steps.locking(
-        _CANDIDATES.where(m.id.in_(bindparam("ids", expanding=True)))
+        _CANDIDATES.where(m.id.in_(select(given_rows(dialect, id=Text))))
         .where(whatever_the_indexes(*startable))
         .order_by(rank, m.due_at)
         .limit(bindparam("slots"))
@@ -249,6 +242,10 @@ def _due_by_id(key_ids: tuple[str, ...]) -> Executable:
 
 @cache
 def _start(dialect: Dialect) -> Executable:
+    # Spelled out, because SQLAlchemy drops the tables' names from RETURNING on SQLite.
+    own = literal_column(f"{messages.name}.seq", BigInteger)
+    stored = contents.alias("stored")
+    data = select(stored.c.data).where(stored.c.seq == own).scalar_subquery()
     return (
         messages.update()
         .where(m.seq == given_rows(dialect, seq=BigInteger).c.seq)
@@ -261,13 +258,8 @@ def _start(dialect: Dialect) -> Executable:
             lease_id=bindparam("new_lease"),
             lease_until=bindparam("until"),
         )
+        .returning(m.seq, data)
     )
-
-
-@cache
-def _contents(dialect: Dialect) -> Executable:
-    wanted = contents.c.seq == given_rows(dialect, seq=BigInteger).c.seq
-    return select(contents.c.seq, contents.c.data).where(wanted)
 
 
 @cache
@@ -277,8 +269,12 @@ def _renew(dialect: Dialect) -> Executable:
     return messages.update().where(*ours).values(lease_until=bindparam("until"))
 
 
+_FACTS = len(Facts._fields)
+#: After the facts come the fields of a `Claim` from `seq` on, and `due_at`.
 _CANDIDATES = steps.select_facts(
-    *m["lane", "revision", "created_at", "sealed_with", "size", "recipient_count", "due_at"]
+    *m["lane", "revision", "created_at"],
+    m.sealed_with.is_not(None).label("sealed"),
+    *m["size", "recipient_count", "due_at"],
 )
 _ANY_SENDING = (
     select(m.seq).where(steps.in_state("sending"), m.provider == bindparam("provider")).limit(1)

@@ -8,12 +8,13 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
-from sqlalchemy import Connection, event, exc, literal_column, select
+from sqlalchemy import Connection, Engine, event, exc, literal_column, select
 
 from sendledger.core.clock import Clock
 from sendledger.core.errors import LedgerUnavailable, WrongDatabase
 from sendledger.core.text import one_line
 from sendledger.ledger import dialects, fence, schema, tables
+from sendledger.ledger.dialects import Purpose
 from sendledger.ledger.transaction import Transaction
 from sendledger.ledger.watchdog import Watch, Watchdog
 
@@ -41,11 +42,10 @@ class Database:
         self._options = {"schema_translate_map": {None: schema_name}} if self.schema_name else {}
         self._id: str | None = None
         self._was_writable = False
-        self._engine = dialects.make_engine(self.url, timeout)
+        self._engine = self._make_engine()
+        # The send loop keeps a connection to itself, with its page cache and its plans.
+        self._send_engine = self._make_engine()
         self._start_process()
-        if self.dialect == "postgresql":
-            # First in line, so that the driver's own opening queries are watched too.
-            event.listen(self._engine, "connect", self._watch_new_connection, insert=True)
 
     @property
     def name(self) -> str:
@@ -76,21 +76,22 @@ class Database:
 
     def close(self) -> None:
         self._engine.dispose()
+        self._send_engine.dispose()
 
     @contextmanager
-    def write(self) -> Iterator[Transaction]:
+    def write(self, purpose: Purpose = "write") -> Iterator[Transaction]:
         if not self._was_writable:
             self.open_to_write()
-        with self._transaction(write=True, timeout=self.timeout) as tx, fence.guarding(tx):
+        with self._transaction(purpose, self.timeout) as tx, fence.guarding(tx):
             yield tx
 
     def read(self) -> AbstractContextManager[Transaction]:
         self.open()
-        return self._transaction(write=False, timeout=self.timeout)
+        return self._transaction("read", self.timeout)
 
     def maintain(self, timeout: float) -> AbstractContextManager[Transaction]:
         """A write transaction on the database as it is: not set up, upgraded or checked."""
-        return self._transaction(write=True, timeout=timeout)
+        return self._transaction("write", timeout)
 
     def breathe(self) -> None:
         """Call between the transactions of a long job: SQLite's one write lock has no queue."""
@@ -119,13 +120,20 @@ class Database:
         )
 
     def _set_up(self) -> str:
-        with self._transaction(write=False, timeout=self.timeout) as tx:
+        with self._transaction("read", self.timeout) as tx:
             if schema.is_current(tx, self.schema_name):
                 return schema.ledger_id(tx)
         patience = MIGRATION_TIMEOUT if self.dialect == "postgresql" else self.timeout
-        with self._transaction(write=True, timeout=patience) as tx:
+        with self._transaction("write", patience) as tx:
             schema.upgrade(tx, self.schema_name)
             return schema.ledger_id(tx)
+
+    def _make_engine(self) -> Engine:
+        engine = dialects.make_engine(self.url, self.timeout)
+        if self.dialect == "postgresql":
+            # First in line, so that the driver's own opening queries are watched too.
+            event.listen(engine, "connect", self._watch_new_connection, insert=True)
+        return engine
 
     def _start_process(self) -> None:
         self._pid = os.getpid()
@@ -136,35 +144,40 @@ class Database:
         self._watchdog.attach(connection)
 
     @contextmanager
-    def _transaction(self, *, write: bool, timeout: float) -> Iterator[Transaction]:
+    def _transaction(self, purpose: Purpose, timeout: float) -> Iterator[Transaction]:
         if self._pid != os.getpid():  # The pooled connections are the parent's.
             self._engine.dispose(close=False)
+            self._send_engine.dispose(close=False)
             self._start_process()
         watch = Watch(timeout)
         watching = self._watchdog.watching(watch) if self.dialect == "postgresql" else nullcontext()
         try:
             with watching:
-                connection, now = self._begin(write, watch)
+                connection, now = self._begin(purpose, watch)
                 with connection:
                     now += self.clock.offset
-                    yield Transaction(connection, self.dialect, now, self._options, watch)
-                    connection.commit()
+                    yield Transaction(
+                        connection, self.dialect, now, self._options, watch, purpose == "send"
+                    )
+                    dialects.commit(connection, purpose)
         except (exc.DBAPIError, exc.TimeoutError, sqlite3.Error) as error:
             if unavailable := self._as_unavailable(error, watch):
                 raise unavailable from None
             raise
 
-    def _begin(self, write: bool, watch: Watch, retry: bool = True) -> tuple[Connection, float]:
-        connection = self._engine.connect()
+    def _begin(
+        self, purpose: Purpose, watch: Watch, retry: bool = True
+    ) -> tuple[Connection, float]:
+        connection = (self._send_engine if purpose == "send" else self._engine).connect()
         try:
             self._watchdog.attach(connection.connection.driver_connection)
-            return connection, dialects.begin(connection, write=write, timeout=watch.timeout)
+            return connection, dialects.begin(connection, purpose, watch.timeout)
         except BaseException as error:
             connection.close()
             # A pooled connection may have died with a server that has since come back.
             stale = isinstance(error, exc.DBAPIError) and error.connection_invalidated
             if stale and retry and not watch.fired:
-                return self._begin(write, watch, retry=False)
+                return self._begin(purpose, watch, retry=False)
             raise
 
     def _as_unavailable(self, error: Exception, watch: Watch) -> LedgerUnavailable | None:

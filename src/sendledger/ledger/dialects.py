@@ -26,6 +26,7 @@ from sqlalchemy.sql.visitors import InternalTraversal
 from sqlalchemy.types import TypeEngine
 
 from sendledger.core.errors import LedgerUnavailable, SettingsError
+from sendledger.ledger import direct
 
 Dialect = Literal["sqlite", "postgresql"]
 
@@ -48,6 +49,16 @@ _POSTGRES_INDEXES_ONLY = tuple(
     f"set_config('enable_{plan}', 'off', true)"
     for plan in ("bitmapscan", "hashjoin", "mergejoin", "sort")
 )
+# Or it would go on planning a prepared statement whose LIMIT is a parameter.
+_POSTGRES_PLAN_ONCE = ("set_config('plan_cache_mode', 'force_generic_plan', true)",)
+
+#: `send` is a write by the send loop.
+Purpose = Literal["read", "write", "send"]
+_POSTGRES_FOR: dict[Purpose, str] = {
+    "read": ", ".join(_POSTGRES_SETTINGS),
+    "write": ", ".join(_POSTGRES_SETTINGS + _POSTGRES_INDEXES_ONLY),
+    "send": ", ".join(_POSTGRES_SETTINGS + _POSTGRES_INDEXES_ONLY + _POSTGRES_PLAN_ONCE),
+}
 
 
 def parse_url(database: str) -> URL:
@@ -75,8 +86,11 @@ def make_engine(url: URL, timeout: float) -> Engine:
         return create_engine(
             url,
             isolation_level="READ COMMITTED",
-            # Prepared statements do not survive PgBouncer's transaction pooling.
-            connect_args={"connect_timeout": max(2, int(timeout)), "prepare_threshold": None},
+            connect_args={
+                "connect_timeout": max(2, int(timeout)),
+                "client_encoding": "utf8",
+                "prepare_threshold": None,  # They do not survive PgBouncer's transaction pooling.
+            },
             **common,
         )
     except ImportError:
@@ -119,20 +133,31 @@ def _when_unlocked(execute: Callable[[str], object], sql: str, timeout: float) -
             time.sleep(0.001)
 
 
-def begin(connection: Connection, *, write: bool, timeout: float) -> float:
+def begin(connection: Connection, purpose: Purpose, timeout: float) -> float:
     """Start a transaction, and return the database's time."""
+    connection.begin()
     if connection.dialect.name == "sqlite":
-        connection.begin()
         raw: Any = connection.connection.driver_connection
-        if write:  # A reader that starts to write fails at once if another has written since.
+        if (
+            purpose != "read"
+        ):  # A reader that starts to write fails at once if another has written since.
             _when_unlocked(raw.execute, "BEGIN IMMEDIATE", timeout)
         else:
             raw.execute("BEGIN")
             _when_unlocked(raw.execute, "PRAGMA schema_version", timeout)
         return time.time()
-    settings = ", ".join(_POSTGRES_SETTINGS + (_POSTGRES_INDEXES_ONLY if write else ()))
-    sql = f"SELECT {POSTGRES_NOW}, {settings.format(milliseconds=int(timeout * 1000))}"
-    return float(connection.exec_driver_sql(sql).scalar_one())
+    settings = _POSTGRES_FOR[purpose].format(milliseconds=int(timeout * 1000))
+    sql = f"SELECT {POSTGRES_NOW}, {settings}"
+    if purpose != "send":
+        return float(connection.exec_driver_sql(sql).scalar_one())
+    [(now, *_)] = direct.run_script(connection, f"BEGIN ISOLATION LEVEL READ COMMITTED; {sql}")
+    return float(now)
+
+
+def commit(connection: Connection, purpose: Purpose) -> None:
+    if purpose == "send" and connection.dialect.name == "postgresql":
+        direct.run_script(connection, "COMMIT")
+    connection.commit()
 
 
 class Implied(ColumnElement[bool]):

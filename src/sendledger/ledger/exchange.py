@@ -3,11 +3,12 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from sendledger.core.health import Health, observe
 from sendledger.core.outcome import Accepted, Unknown
 from sendledger.core.policy import Policy
-from sendledger.ledger import claims, counters, provider_health, results
+from sendledger.ledger import claims, counters, provider_health, results, wakeups
 from sendledger.ledger.claims import Claim, Claimer, Room, Scope
 from sendledger.ledger.results import Result
 from sendledger.ledger.transaction import Transaction
@@ -31,27 +32,40 @@ class Exchange:
     lapsed: list[str] = field(default_factory=list)
     closed: set[str] = field(default_factory=set)  # Providers that are paused or held.
     changed_pauses: dict[str, Health] = field(default_factory=dict)
+    others_committed: bool = False  # Only SQLite has to ask: PostgreSQL notifies.
     wait: float = math.inf  # Seconds until there may be more to claim.
+    _healths: dict[str, Health] = field(default_factory=dict)
 
     def run(self, tx: Transaction) -> None:
         """Locks are taken in one order, messages before providers, and claims skip what is held."""
         names = sorted({*self.rooms, *(result.claim.provider for result in self.results)})
-        healths = {name: provider_health.load(tx, name) for name in names}
-        results.record(tx, self.results, self.policies, healths)
+        self.others_committed = tx.dialect == "sqlite" and wakeups.others_committed(tx)
+        if self.reap:
+            tx.plan_afresh()
+        health_of = partial(self._health_of, tx)
+        results.record(tx, self.results, self.policies, health_of)
         claims.renew(tx, self.renewals, self.default_policy.lease)
         if self.reap:
             self.lapsed = results.reap(
                 tx, lambda name: self.policies.get(name, self.default_policy), self.in_flight
             )
         for name in names:
-            self._serve(tx, name, healths[name])
+            self._serve(tx, name)
 
-    def _serve(self, tx: Transaction, name: str, stored: Health) -> None:
+    def _health_of(self, tx: Transaction, name: str) -> Health:
+        """As it was read without a lock, and only if it is needed."""
+        if name not in self._healths:
+            self._healths[name] = provider_health.load(tx, name)
+        return self._healths[name]
+
+    def _serve(self, tx: Transaction, name: str) -> None:
         policy = self.policies[name]
         own = [result for result in self.results if result.claim.provider == name]
-        health = _observed(stored, own, policy, tx.now)
         # While all goes well nothing changes, and workers need not queue for this row.
-        if health != stored or stored.paused_for or policy.rate or policy.daily_quota:
+        lock = bool(policy.rate or policy.daily_quota)
+        stored = provider_health.load(tx, name, lock=True) if lock else self._health_of(tx, name)
+        health = _observed(stored, own, policy, tx.now)
+        if not lock and (health != stored or stored.paused_for):
             stored = provider_health.load(tx, name, lock=True)
             health = _observed(stored, own, policy, tx.now)
         counters.count(tx, "failed_attempts", name, (r.outcome.name for r in own if r.step))
@@ -73,6 +87,8 @@ class Exchange:
 
 
 def _observed(health: Health, own: Sequence[Result], policy: Policy, now: float) -> Health:
+    if health.is_sound and all(isinstance(result.outcome, Accepted) for result in own):
+        return health
     for result in own:
         claim = result.claim
         health = observe(health, result.outcome, claim.seq, claim.started_at, policy, now)

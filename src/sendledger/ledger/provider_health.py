@@ -18,20 +18,24 @@ _SELECT = select(*(providers.c[name] for name in Health._fields)).where(
     providers.c.name == bindparam("provider")
 )
 _LOCK = _SELECT.with_for_update(key_share=True)
-_SAVE = providers.update().where(providers.c.name == bindparam("provider"))
+_SAVE = (
+    providers.update()
+    .where(providers.c.name == bindparam("provider"))
+    .values({name: bindparam(f"new_{name}") for name in Health._fields})
+)
 
 
 def load(tx: Transaction, provider: str, *, lock: bool = False) -> Health:
-    row = tx.execute(_LOCK if lock else _SELECT, {"provider": provider}).first()
-    if row is None and lock:
+    rows = tx.run(_LOCK if lock else _SELECT, provider=provider)
+    if not rows and lock:
         created = insert(tx.dialect, providers).values(name=provider).on_conflict_do_nothing()
         tx.execute(created)
         return load(tx, provider, lock=True)
-    return Health._make(row) if row else Health()
+    return Health._make(rows[0]) if rows else Health()
 
 
 def save(tx: Transaction, provider: str, health: Health) -> None:
-    tx.execute(_SAVE, {"provider": provider, **health._asdict()})
+    tx.run(_SAVE, provider=provider, **{f"new_{k}": v for k, v in health._asdict().items()})
 
 
 def mark_served(tx: Transaction, names: Iterable[str]) -> None:

@@ -33,7 +33,7 @@ from sendledger.ledger.claims import Claim
 from sendledger.ledger.dialects import Dialect, given_rows, insert
 from sendledger.ledger.steps import NOW, Move, m
 from sendledger.ledger.tables import attempts, messages, recipients
-from sendledger.ledger.transaction import Transaction
+from sendledger.ledger.transaction import Transaction, as_given
 
 LAPSED = Unknown(reason="lease_lapsed")
 _REAP_AT_ONCE = 1000
@@ -54,17 +54,19 @@ def record(
     tx: Transaction,
     results: Sequence[Result],
     policies: Mapping[str, Policy],
-    healths: Mapping[str, Health],
+    health_of: Callable[[str], Health],
 ) -> None:
     # A claim whose commit got no reply may still be committing. Its lock tells when that is over.
     if unstarted := [each.claim.seq for each in results if isinstance(each.outcome, NotStarted)]:
         tx.execute(steps.locking(select(m.seq).where(m.seq.in_(unstarted)), skip_locked=False))
     for group in _one_per_message(results):
-        _record(tx, group, policies, healths)
+        _record(tx, group, policies, health_of)
 
 
 def _one_per_message(results: Sequence[Result]) -> list[list[Result]]:
     """Failed commits can leave several results for a message; a statement can write only one."""
+    if len({result.claim.seq for result in results}) == len(results):
+        return [list(results)]
     seen: Counter[int] = Counter()
     groups: dict[int, list[Result]] = defaultdict(list)
     for result in results:
@@ -77,39 +79,36 @@ def _record(
     tx: Transaction,
     results: Sequence[Result],
     policies: Mapping[str, Policy],
-    healths: Mapping[str, Health],
+    health_of: Callable[[str], Health],
 ) -> None:
     accepted: list[Acceptance] = []
-    moves: list[Move] = []
+    rows: list[tuple[object, ...]] = []
+    failed: list[tuple[Result, Move, tuple[object, ...]]] = []
     to_ledger_time = tx.now - time.monotonic()
     for result in results:
         claim, outcome = result.claim, result.outcome
-        policy = policies[claim.provider]
-        _note_refusals(tx, claim, outcome, policy)
+        policy, at = policies[claim.provider], max(claim.started_at, result.ended + to_ledger_time)
+        row = _attempt(
+            claim.seq, claim.facts.attempts, claim.provider, claim.started_at, at, outcome
+        )
+        if not isinstance(outcome, Accepted) or outcome.refused:
+            _note_refusals(tx, claim, outcome, policy)
         if isinstance(outcome, Accepted):
-            at = result.ended + to_ledger_time
             accepted.append((claim.seq, at, outcome.provider_id, policy.first_poll(at)))
+            rows.append(row)
             continue
-        probe = healths[claim.provider].is_probe(claim.started_at)
-        result.step = next_step(
-            outcome, claim.facts, policy, tx.now, jitter=random.random(), probe=probe
-        )
-        moves.append(Move(claim.seq, result.step, outcome.detail, claim.lease_id))
-    moved = steps.move_if_leased(tx, moves)
+        probe = health_of(claim.provider).is_probe(claim.started_at)
+        step = next_step(outcome, claim.facts, policy, tx.now, jitter=random.random(), probe=probe)
+        failed.append((result, Move(claim.seq, step, outcome.detail, claim.lease_id), row))
+    moved = steps.move_if_leased(tx, [move for _, move, _ in failed])
     mark_sent(tx, accepted)
-    rows = []
-    for result in results:
-        claim = result.claim
-        if claim.seq not in moved:
-            result.step = None
-            if isinstance(result.outcome, NotStarted):
-                continue  # Its claim was never committed, so the number may be someone else's.
-        times = (claim.started_at, max(claim.started_at, result.ended + to_ledger_time))
-        rows.append(
-            _attempt(claim.seq, claim.facts.attempts, claim.provider, times, result.outcome)
-        )
+    for result, move, row in failed:
+        result.step = move.step if move.seq in moved else None
+        # A claim that was never committed may have someone else's number.
+        if result.step or not isinstance(result.outcome, NotStarted):
+            rows.append(row)
     if rows:
-        tx.execute_rows(_insert_attempts(tx.dialect), rows)
+        tx.run(_insert_attempts(tx.dialect), rows=as_given(rows))
     if any(result.claim.sealed for result in results):
         steps.wipe_sealed(tx)
 
@@ -117,7 +116,7 @@ def _record(
 def mark_sent(tx: Transaction, accepted: Sequence[Acceptance]) -> None:
     """An acceptance overrides any state."""
     if accepted:
-        tx.execute_rows(_mark_sent(tx.dialect), accepted, now=tx.now)
+        tx.run(_mark_sent(tx.dialect), rows=as_given(accepted), now=tx.now)
 
 
 def reap(
@@ -137,21 +136,24 @@ def reap(
     if lapsed:
         tx.execute_rows(
             _insert_attempts(tx.dialect),
-            (
-                _attempt(r.seq, r.attempts, r.provider, (r.started_at, tx.now), LAPSED)
-                for r in lapsed
-            ),
+            (_attempt(r.seq, r.attempts, r.provider, r.started_at, tx.now, LAPSED) for r in lapsed),
         )
     return [row.id for row in lapsed]
 
 
 def _attempt(
-    seq: int, number: int, provider: str, times: tuple[float, float], outcome: Outcome | NotStarted
+    seq: int,
+    number: int,
+    provider: str,
+    started_at: float,
+    ended_at: float,
+    outcome: Outcome | NotStarted,
 ) -> tuple[object, ...]:
     reason, provider_id = (
         (None, outcome.provider_id) if isinstance(outcome, Accepted) else (outcome.reason, None)
     )
-    return seq, number, provider, *times, outcome.name, reason, outcome.detail or None, provider_id
+    name, detail = outcome.name, outcome.detail or None
+    return seq, number, provider, started_at, ended_at, name, reason, detail, provider_id
 
 
 def _note_refusals(
@@ -203,7 +205,8 @@ def _insert_attempts(dialect: Dialect) -> Executable:
         **told,
     )
     # Without a WHERE, SQLite would read the ON as part of a join.
-    statement = insert(dialect, attempts).from_select(given.c.keys(), select(given).where(true()))
+    rows = select(given).where(true())
+    statement = insert(dialect, attempts).from_select(given.c.keys(), rows)
     return statement.on_conflict_do_update(
         index_elements=["seq", "number"],
         set_={"late": true(), **{name: statement.excluded[name] for name in ("ended_at", *told)}},

@@ -4,9 +4,10 @@ import asyncio
 import sqlite3
 from collections.abc import Callable
 from contextlib import closing, suppress
+from typing import Any
 
 from sendledger.ledger.database import Database
-from sendledger.ledger.transaction import CHANNEL
+from sendledger.ledger.transaction import CHANNEL, Transaction
 
 SQLITE_POLL = 0.02
 #: A listener cannot tell a quiet server from a dead link, so it starts afresh this often.
@@ -14,11 +15,19 @@ LISTEN_FOR = 300
 
 
 async def on_commit(database: Database, wake: Callable[[], None]) -> None:
-    """Call `wake` after commits, until cancelled."""
+    """Call `wake` after commits, until cancelled. On SQLite, the worker's own count too."""
     while True:
         with suppress(Exception):  # The worker's own transactions report a database that is down.
             await (_watch_sqlite if database.dialect == "sqlite" else _listen)(database, wake)
         await asyncio.sleep(1)
+
+
+def others_committed(tx: Transaction) -> bool:
+    """On SQLite: whether another connection has, since this one last asked."""
+    driver: Any = tx.connection.connection.driver_connection
+    seen = tx.connection.info.get("data_version")
+    version = tx.connection.info["data_version"] = driver.execute("PRAGMA data_version").fetchall()
+    return bool(version != seen)
 
 
 async def _watch_sqlite(database: Database, wake: Callable[[], None]) -> None:

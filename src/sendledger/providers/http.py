@@ -1,11 +1,11 @@
 """What adapters for HTTP APIs share: each builds a request and reads a reply."""
 
-import json
 from abc import abstractmethod
 from functools import cached_property
 from typing import ClassVar, TypeVar
 
 import aiohttp
+import orjson
 from yarl import URL
 
 from sendledger.core.errors import InvalidMessage
@@ -86,7 +86,7 @@ class HttpProvider(Provider[H, C]):
 
 def json_bytes(value: object) -> bytes:
     """Equal values give equal bytes, as a replayed idempotency key needs."""
-    return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
+    return orjson.dumps(value, default=tuple, option=orjson.OPT_SORT_KEYS)
 
 
 def check_ascii_addresses(content: EmailContent, vendor: str) -> None:

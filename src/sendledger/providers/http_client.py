@@ -1,15 +1,14 @@
 """One HTTP call to a vendor, never repeated, and what its failure means."""
 
-import json
 import os
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
-from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import aiohttp
+import orjson
 from pydantic import SecretStr, field_validator, model_validator
 from yarl import URL
 
@@ -62,7 +61,7 @@ class UrlAndKeySettings(UrlSettings):
         return SecretStr(key)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Request:
     method: str
     path: str  # With its query, already percent-encoded.
@@ -70,24 +69,24 @@ class Request:
     body: bytes | None = field(default=None, repr=False)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Reply:
     status: int
     headers: Mapping[str, str]  # Any case finds a name.
     body: bytes = field(repr=False)
+    #: Empty unless the body is a JSON object, as a proxy's error page is not.
+    json: dict[str, Any] = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        try:
+            value = orjson.loads(self.body)
+        except ValueError:
+            value = None
+        self.json = value if isinstance(value, dict) else {}
 
     @property
     def ok(self) -> bool:
         return 200 <= self.status < 300
-
-    @cached_property
-    def json(self) -> dict[str, Any]:
-        """Empty unless the body is a JSON object, as a proxy's error page is not."""
-        try:
-            value = json.loads(self.body)
-        except (ValueError, RecursionError):
-            return {}
-        return value if isinstance(value, dict) else {}
 
     @property
     def detail(self) -> str:
@@ -149,14 +148,18 @@ class HttpClient:
 
     async def call(self, request: Request) -> Reply | Temporary | AccountProblem | Unknown:
         try:
+            url = URL(self.origin + request.path, encoded=True)
             async with self.session.request(
                 request.method,
-                URL(self.origin + request.path, encoded=True),
+                url,
                 headers=request.headers,
                 data=request.body,
                 allow_redirects=False,
             ) as response:
-                return Reply(response.status, response.headers, await _read(response))
+                body, content = b"", response.content
+                while len(body) < MAX_REPLY and not content.at_eof():
+                    body += await content.readany()
+                return Reply(response.status, response.headers, body)
         except aiohttp.ClientConnectorCertificateError as error:
             return AccountProblem(str(error), "bad_certificate")
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
@@ -181,13 +184,6 @@ class HttpClient:
         session, self._session = self._session, None
         if session:
             await session.close()
-
-
-async def _read(response: aiohttp.ClientResponse) -> bytes:
-    body = b""
-    while len(body) < MAX_REPLY and (chunk := await response.content.read(MAX_REPLY)):
-        body += chunk
-    return body
 
 
 def _http_date(text: str) -> float | None:

@@ -1,0 +1,40 @@
+"""The log lines that tell what a group commit recorded."""
+
+from sendledger.core.outcome import Accepted
+from sendledger.ledger.exchange import Exchange
+from sendledger.ledger.results import Result
+from sendledger.logs import log, log_each
+
+
+def log_exchange(exchange: Exchange) -> None:
+    log_each("attempt", [_told(each) for each in exchange.results if not _is_trouble(each)])
+    for result in filter(_is_trouble, exchange.results):
+        log.warning("attempt", **_told(result))
+    for id in exchange.lapsed:
+        log.warning("lease_lapsed", message_id=id)
+    for name, health in exchange.changed_pauses.items():
+        event = "provider_paused" if health.paused_for else "provider_resumed"
+        log.warning(event, provider=name, paused_for=health.paused_for, reason=health.reason)
+
+
+def log_not_recorded(result: Result) -> None:
+    log.warning("attempt_not_recorded", **_told(result))
+
+
+def _is_trouble(result: Result) -> bool:
+    return result.step is not None and result.step.state in ("dead", "unknown")
+
+
+def _told(result: Result) -> dict[str, object]:
+    claim, outcome = result.claim, result.outcome
+    told: dict[str, object] = {
+        "message_id": claim.id,
+        "attempt": claim.facts.attempts,
+        "provider": claim.provider,
+        "outcome": outcome.name,
+    }
+    if isinstance(outcome, Accepted):
+        told["provider_id"], told["state"] = outcome.provider_id, "sent"
+    else:
+        told["reason"], told["state"] = outcome.reason, result.step and result.step.state
+    return told

@@ -1,0 +1,123 @@
+"""The send loop's statements, handed straight to the driver.
+
+A group commit shares Python's lock with the calls in flight, and waits for it each time that it
+lets go. SQLAlchemy and psycopg would double its CPU time and let go five times a statement; libpq's
+blocking calls do so once.
+"""
+
+import re
+import sqlite3
+from collections.abc import Mapping
+from functools import cache
+from typing import Any, NamedTuple
+
+import orjson
+from sqlalchemy import CompoundSelect, Connection, Select, exc
+from sqlalchemy.dialects import sqlite
+from sqlalchemy.dialects.postgresql import psycopg as postgresql
+
+Rows = list[Any]
+
+_SUCCEEDED = (1, 2)  # PGRES_COMMAND_OK and PGRES_TUPLES_OK.
+
+
+class _Compiled(NamedTuple):
+    sql: str
+    defaults: Mapping[str, Any]  # For every parameter, in order.
+    is_json: bool
+
+
+def run(
+    connection: Connection, statement: Any, parameters: Mapping[str, Any], schema_name: str | None
+) -> Rows:
+    """The statement must be a constant, since what is made of it is kept.
+
+    On SQLite a SELECT gives no blobs, and its floats have 15 digits: times are good to 10 µs.
+    """
+    sql, defaults, is_json = _compiled(statement, connection.dialect.name, schema_name)
+    values = [parameters.get(name, default) for name, default in defaults.items()]
+    if connection.dialect.name == "postgresql":
+        return _on_postgres(connection, sql, values)
+    driver: Any = connection.connection.driver_connection
+    try:
+        rows: Rows = driver.execute(sql, values).fetchall()
+    except sqlite3.Error as error:
+        raise exc.DBAPIError.instance(sql, None, error, sqlite3.Error) from None
+    return orjson.loads(rows[0][0]) if is_json else rows
+
+
+def run_script(connection: Connection, sql: str) -> Rows:
+    """On PostgreSQL: statements without parameters, in one round trip. The last one's rows."""
+    return _on_postgres(connection, sql, None)
+
+
+@cache
+def _compiled(statement: Any, dialect: str, schema_name: str | None) -> _Compiled:
+    spelling: Any = sqlite.dialect if dialect == "sqlite" else postgresql.dialect
+    compiled: Any = statement.compile(
+        dialect=spelling(paramstyle="numeric" if dialect == "sqlite" else "numeric_dollar"),
+        schema_translate_map={None: schema_name} if schema_name else None,
+        render_schema_translate=bool(schema_name),
+    )
+    sql = str(compiled)
+    is_json = dialect == "sqlite" and isinstance(statement, Select | CompoundSelect)
+    if dialect == "sqlite":
+        sql = re.sub(r":(\d+)", r"?\1", sql)
+    if is_json:  # sqlite3 lets go of the lock for every cell.
+        names = ", ".join(f"c{n}" for n in range(len(statement.selected_columns)))
+        rows = f"json_group_array(json_array({names}))"
+        sql = f"WITH found({names}) AS ({sql}) SELECT {rows} FROM found"
+    return _Compiled(
+        sql, {name: compiled.binds[name].value for name in compiled.positiontup}, is_json
+    )
+
+
+def _on_postgres(connection: Connection, sql: str, values: list[Any] | None) -> Rows:
+    import psycopg
+
+    driver: Any = connection.connection.driver_connection
+    try:
+        result = _call(driver, _prepared(connection, driver), sql, values)
+    except psycopg.Error as error:
+        # An error of libpq's own has no SQLSTATE.
+        if is_lost := driver.closed or error.sqlstate is None:
+            connection.invalidate()
+        raise exc.DBAPIError.instance(
+            sql, None, error, psycopg.Error, connection_invalidated=is_lost
+        ) from None
+    if not result.ntuples:
+        return []
+    reader = psycopg.adapt.Transformer(driver)
+    reader.set_pgresult(result)
+    return reader.load_rows(0, result.ntuples, tuple)
+
+
+def _prepared(connection: Connection, driver: Any) -> dict[str, bytes] | None:
+    """Names by SQL. None behind a pooler, where they would not last: it makes up its pid."""
+    if "prepared" not in connection.info:
+        pid = _call(driver, None, "SELECT pg_backend_pid()", None).get_value(0, 0)
+        connection.info["prepared"] = {} if int(pid) == driver.info.backend_pid else None
+    names: dict[str, bytes] | None = connection.info["prepared"]
+    return names
+
+
+def _call(driver: Any, names: dict[str, bytes] | None, sql: str, values: list[Any] | None) -> Any:
+    libpq = driver.pgconn
+    if values is None:
+        return _checked(libpq.exec_(sql.encode()))
+    texts = [None if value is None else str(value).encode() for value in values]
+    if names is None:
+        return _checked(libpq.exec_params(sql.encode(), texts, result_format=1))
+    if sql not in names:
+        name = f"sendledger_{len(names)}".encode()
+        _checked(libpq.prepare(name, sql.encode()))
+        names[sql] = name
+    return _checked(libpq.exec_prepared(names[sql], texts, result_format=1))
+
+
+def _checked(result: Any) -> Any:
+    if result.status in _SUCCEEDED:
+        return result
+    from psycopg.errors import error_from_result
+
+    raise error_from_result(result)
