@@ -1,7 +1,7 @@
 """PgQueuer on an asyncpg pool and uvloop, with its default, durable tables, sending by aiohttp.
 
 Its session limits the calls in flight. Like sendledger, it takes only the jobs that it can start;
-with `taken=AHEAD` it holds four times that, which is faster and leaves more to repeat after a crash.
+with `taken=AHEAD` it holds four times that, which is faster and leaves more to repeat.
 """
 
 import json
