@@ -18,7 +18,9 @@ help:
 demo: .venv/.demo-installed
 	$(BIN)/sendledger demo
 
+# Tests start hundreds of processes, which under PYTHONDONTWRITEBYTECODE would each compile it all.
 test: .venv/.dev-installed
+	@$(BIN)/python -m compileall -q src
 	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal $(ARGS)
 
 chaos: .venv/.dev-installed

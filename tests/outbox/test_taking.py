@@ -161,8 +161,8 @@ def test_several_workers_take_each_row_once(make_mail, app, monkeypatch):
         for number in range(60):
             app.insert(f"k{number}" if number % 2 else None, connection)
     workers = [converter(make_mail()) for _ in range(3)]
-    with ThreadPoolExecutor() as pool:
-        taken = pool.map(lambda worker: sum(taking.take(worker) for _ in range(12)), workers)
+    with ThreadPoolExecutor() as pool:  # Each round takes a batch at least, whoever wins it.
+        taken = [sum(pool.map(taking.take, workers)) for _ in range(12)]
     assert sum(taken) == 60
     assert app.run("SELECT count(*) FROM sendledger_messages") == [(60,)]
 

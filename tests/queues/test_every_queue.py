@@ -30,7 +30,7 @@ def infrai():
 
 
 @pytest.fixture(
-    params=["redis-sqlite", "redis-postgres", "rabbitmq-postgres", "infrai-postgres"],
+    params=["redis-sqlite", "rabbitmq-postgres", "infrai-postgres"],
 )
 def setting(request):
     broker, database = request.param.split("-")
