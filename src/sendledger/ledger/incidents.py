@@ -7,7 +7,7 @@ from sqlalchemy import or_, select, text
 
 from sendledger.ledger.dialects import insert
 from sendledger.ledger.steps import in_state, m
-from sendledger.ledger.tables import UNDECIDED, incidents, notices, runs
+from sendledger.ledger.tables import TO_CALL, incidents, notices, runs
 from sendledger.ledger.transaction import Transaction
 
 i, n, r = incidents.c, notices.c, runs.c
@@ -73,7 +73,7 @@ def add_notice(tx: Transaction, id: str, body: str, run_id: int | None, *, call:
 
 def take_call(tx: Transaction, lease: float) -> Call | None:
     """If its worker dies, it falls due again when the lease ends."""
-    due = select(n.id).where(text(UNDECIDED), n.due_at <= tx.now).order_by(n.due_at).limit(1)
+    due = select(n.id).where(text(TO_CALL), n.due_at <= tx.now).order_by(n.due_at).limit(1)
     if (id := tx.execute(due.with_for_update(skip_locked=True)).scalar()) is None:
         return None
     taken = notices.update().where(n.id == id)

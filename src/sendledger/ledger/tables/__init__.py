@@ -1,0 +1,70 @@
+"""The schema. A test proves that the migrations add up to it.
+
+Times are Unix seconds on the database's clock, so that both databases compare them alike.
+Tables that hang on a message use its `seq`, which keeps a day's rows together on disk. They have
+no foreign key: checking one would lock the message's row a second time for every send.
+"""
+
+from sendledger.ledger.tables.base import metadata
+from sendledger.ledger.tables.history import BLOCK, actions, attempts, early_events, observations
+from sendledger.ledger.tables.mail import (
+    CLAIMABLE,
+    TO_POLL,
+    UNSENT,
+    UNTAKEN,
+    WAITING,
+    contents,
+    messages,
+    outbox,
+    publications,
+    recipients,
+)
+from sendledger.ledger.tables.monitoring import TO_CALL, counters, incidents, notices, tallies
+from sendledger.ledger.tables.recovery import (
+    UNDECIDED,
+    reset_accounts,
+    reset_requests,
+    reset_tokens,
+)
+from sendledger.ledger.tables.reports import plans, runs, schedules, summaries, summary_usage, ticks
+from sendledger.ledger.tables.shared import ledger, limits, marks, providers, suppressions, usage
+
+__all__ = [
+    "BLOCK",
+    "CLAIMABLE",
+    "TO_CALL",
+    "TO_POLL",
+    "UNDECIDED",
+    "UNSENT",
+    "UNTAKEN",
+    "WAITING",
+    "actions",
+    "attempts",
+    "contents",
+    "counters",
+    "early_events",
+    "incidents",
+    "ledger",
+    "limits",
+    "marks",
+    "messages",
+    "metadata",
+    "notices",
+    "observations",
+    "outbox",
+    "plans",
+    "providers",
+    "publications",
+    "recipients",
+    "reset_accounts",
+    "reset_requests",
+    "reset_tokens",
+    "runs",
+    "schedules",
+    "summaries",
+    "summary_usage",
+    "suppressions",
+    "tallies",
+    "ticks",
+    "usage",
+]

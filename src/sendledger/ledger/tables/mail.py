@@ -1,0 +1,142 @@
+"""Messages and what they hold, the outbox that feeds them, and their place on a queue."""
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    CheckConstraint,
+    Column,
+    Double,
+    Identity,
+    Index,
+    Integer,
+    LargeBinary,
+    Table,
+    Text,
+    UniqueConstraint,
+)
+
+from sendledger.core.message import FINAL_STATES, LANES, STATES
+from sendledger.ledger.tables.base import Serial, metadata, partial_index, required
+
+CLAIMABLE = "state IN ('queued', 'retrying')"
+WAITING = "state IN ('held', 'queued', 'retrying')"
+UNSENT = "state <> 'sent'"
+TO_POLL = "poll_at IS NOT NULL"
+UNTAKEN = "taken_at IS NULL"
+
+messages = Table(
+    "sendledger_messages",
+    metadata,
+    Column("seq", Serial, primary_key=True),
+    # What was intended
+    required("id", Text),  # Derived from the key, so this also keeps keys unique.
+    required("key", Text),
+    required("fingerprint", Text),
+    required("recipient", Text),
+    required("recipient_count", Integer),
+    required("subject", Text),
+    required("size", Integer),
+    required("revision", Integer, "1"),
+    Column("origin", Text),
+    Column("run_id", BigInteger),
+    Column("sealed_with", Text),
+    required("channel", Text),
+    required("lane", Text),
+    required("provider", Text),
+    Column("on_unknown", Text),
+    Column("max_attempts", Integer),
+    required("created_at", Double),
+    required("expires_at", Double),
+    # Where it stands
+    required("state", Text),
+    Column("reason", Text),
+    Column("detail", Text),
+    Column("due_at", Double),
+    Column("cancelled_at", Double),
+    Column("redriven_at", Double),
+    Column("finished_at", Double),
+    Column("accepted_at", Double),
+    Column("provider_id", Text),
+    # What became of it afterwards
+    Column("delivery", Text),
+    Column("delivery_raw", Text),
+    Column("observed_at", Double),
+    Column("poll_at", Double),
+    # The latest attempt. It is committed here before the call, and goes to `attempts` after it.
+    required("attempts", Integer, "0"),
+    required("failures", Integer, "0"),
+    Column("started_at", Double),
+    Column("provider_type", Text),
+    Column("lease_id", BigInteger),
+    Column("lease_until", Double),
+    # Doubt
+    required("in_doubt", Boolean, "false"),
+    required("resend_allowed", Boolean, "false"),
+    Column("key_used_at", Double),
+    Column("settled_at", Double),
+    UniqueConstraint("id"),
+    CheckConstraint(f"state IN {STATES}", name="state"),
+    CheckConstraint(f"lane IN {LANES}", name="lane"),
+    CheckConstraint(f"(state IN {FINAL_STATES}) = (finished_at IS NOT NULL)", name="finished"),
+    CheckConstraint("(state = 'sending') = (lease_until IS NOT NULL)", name="leased"),
+    CheckConstraint("state <> 'unknown' OR in_doubt", name="doubt"),
+    CheckConstraint("state <> 'dead' OR NOT in_doubt", name="certain"),
+    partial_index("messages_due", "provider", "lane", "due_at", where=CLAIMABLE),
+    partial_index("messages_expiry", "expires_at", where=WAITING),
+    partial_index("messages_unsent", "state", "run_id", where=UNSENT),
+    partial_index("messages_finished", "finished_at", where="finished_at IS NOT NULL"),
+    partial_index("messages_poll", "provider", "poll_at", where=TO_POLL),
+    partial_index("messages_run", "run_id", where="run_id IS NOT NULL"),
+)
+
+contents = Table(
+    "sendledger_contents",
+    metadata,
+    Column("seq", Serial, primary_key=True, autoincrement=False),
+    required("sealed", Boolean),
+    required("data", LargeBinary),
+    partial_index("contents_sealed", "seq", where="sealed"),
+)
+
+recipients = Table(
+    "sendledger_recipients",
+    metadata,
+    Column("seq", BigInteger, primary_key=True),
+    Column("address", Text, primary_key=True),
+    Column("refusal", Text),  # Set when the others were accepted and this one was not.
+    Index("sendledger_recipients_address", "address"),
+    partial_index("recipients_refused", "seq", where="refusal IS NOT NULL"),
+    sqlite_with_rowid=False,
+)
+
+# Applications insert here in their own transactions, so nothing but a repeated key is refused.
+# The view `sendledger_outbox_status` reads this table and `messages`.
+outbox = Table(
+    "sendledger_outbox",
+    metadata,
+    Column("id", Serial, Identity(), primary_key=True),  # Unlike a serial, it needs no grant.
+    Column("key", Text),
+    Column("recipient", Text),
+    Column("template", Text),
+    Column("data", Text),
+    Column("subject", Text),
+    Column("text", Text),
+    Column("html", Text),
+    Column("options", Text),
+    Column("inserted_at", Double),  # Each database has its own spelling of the default, now.
+    Column("needs_secret_key", Boolean),
+    Column("taken_at", Double),
+    Column("message_id", Text),
+    UniqueConstraint("key"),
+    partial_index("outbox_untaken", "id", where=UNTAKEN),
+    sqlite_autoincrement=True,
+)
+
+publications = Table(
+    "sendledger_publications",
+    metadata,
+    Column("seq", Serial, primary_key=True, autoincrement=False),
+    required("lane", Text),
+    required("attempts", Integer),  # The message's, when it was published.
+    required("again_at", Double),
+)

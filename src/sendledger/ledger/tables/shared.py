@@ -1,0 +1,66 @@
+"""What all workers go by, whichever message they have in hand."""
+
+from sqlalchemy import BigInteger, Column, Double, Index, Integer, Table, Text
+
+from sendledger.ledger.tables.base import metadata, required
+
+ledger = Table(
+    "sendledger_ledger",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("restored_at", Double),
+)
+
+providers = Table(
+    "sendledger_providers",
+    metadata,
+    Column("name", Text, primary_key=True),
+    required("seen_at", Double, "0"),  # When a worker that has this provider was last alive.
+    Column("paused_for", Text),
+    Column("paused_at", Double),
+    Column("reason", Text),
+    Column("detail", Text),
+    required("probe_at", Double, "0"),
+    required("probes", Integer, "0"),
+    required("streak", Integer, "0"),
+    Column("last_failed", BigInteger),
+    required("hold_until", Double, "0"),
+    required("held_at", Double, "0"),
+    required("holds", Integer, "0"),
+    required("paced_until", Double, "0"),
+    required("look_up_after", Double, "0"),
+    required("poll_after", Double, "0"),
+)
+
+usage = Table(
+    "sendledger_usage",
+    metadata,
+    Column("provider", Text, primary_key=True),
+    Column("counts_until", BigInteger, primary_key=True),
+    required("recipients", Integer),
+)
+
+suppressions = Table(
+    "sendledger_suppressions",
+    metadata,
+    Column("address", Text, primary_key=True),
+    Column("scope", Text, primary_key=True),
+    required("reason", Text),
+    Column("detail", Text),
+    required("created_at", Double),
+    Column("seq", BigInteger),  # The message that caused it, if one did.
+    sqlite_with_rowid=False,
+)
+
+limits = Table(
+    "sendledger_limits",
+    metadata,
+    Column("name", Text, primary_key=True),
+    required("used", Double),
+    required("until", Double),
+    Index("sendledger_limits_until", "until"),
+)
+
+marks = Table(
+    "sendledger_marks", metadata, Column("name", Text, primary_key=True), required("at", Double)
+)
