@@ -18,6 +18,8 @@ OnUnknown = Literal["check", "hold", "resend"]
 
 STATES: tuple[State, ...] = get_args(State)
 FINAL_STATES: tuple[State, ...] = ("sent", "dead", "suppressed", "cancelled")
+UNFINISHED_STATES: tuple[State, ...] = ("held", "queued", "sending", "retrying", "unknown")
+WAITING_STATES: tuple[State, ...] = ("held", "queued", "retrying")  # For an attempt.
 LANES: tuple[Lane, ...] = get_args(Lane)  # In order of priority.
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from sendledger.core.address import is_number, parse_number, search_form
 from sendledger.core.errors import InputError
+from sendledger.core.message import WAITING_STATES
 from sendledger.core.text import count, one_line
 from sendledger.delivery.operator import Operator
 from sendledger.ledger import erasing, mentions, operations, pruning, records, suppressions, sweeps
@@ -75,7 +76,7 @@ class Erasure:
     def _erase_messages(self, tx: Transaction, ids: Sequence[str]) -> None:
         erased, found = self._erased, records.by_ids(tx, ids, lock=self._change)
         flying = [each for each in found if each.state == "sending"]
-        waiting = [each.seq for each in found if each.state in ("held", "queued", "retrying")]
+        waiting = [each.seq for each in found if each.state in WAITING_STATES]
         listed = [each.seq for each in found if each.state in ("dead", "unknown")]
         erased.messages += len(found) - len(flying)
         erased.cancelled += len(waiting)

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from sqlalchemy import func, select, text
 
-from sendledger.core.message import STATES, State
+from sendledger.core.message import STATES, UNFINISHED_STATES, State
 from sendledger.ledger import tallies
 from sendledger.ledger.claims import Scope
-from sendledger.ledger.steps import in_state, m
+from sendledger.ledger.steps import IS_UNSENT, in_state, m
 from sendledger.ledger.tables import UNSENT, recipients
 from sendledger.ledger.transaction import Transaction
 
@@ -38,8 +38,7 @@ def by_run(tx: Transaction, run_ids: Collection[int]) -> dict[int, dict[State, i
     found: dict[int, dict[State, int]] = {
         id: dict.fromkeys(STATES, 0) | {"sent": sent[id,]} for id in run_ids
     }
-    unsent = in_state(*(state for state in STATES if state != "sent"))
-    query = select(m.run_id, m.state, func.count()).where(unsent, m.run_id.in_(run_ids))
+    query = select(m.run_id, m.state, func.count()).where(IS_UNSENT, m.run_id.in_(run_ids))
     for id, state, total in tx.execute(query.group_by(m.state, m.run_id)):
         found[id][state] = total
     return found
@@ -59,6 +58,6 @@ def partly_refused(tx: Transaction, scope: Scope) -> int:
 
 def backlog(tx: Transaction, scope: Scope) -> list[Backlog]:
     alike = (m.state, m.provider, m.lane, m.sealed_with)
-    unfinished = in_state("held", "queued", "sending", "retrying", "unknown")
+    unfinished = in_state(*UNFINISHED_STATES)
     query = select(*alike, func.count(), func.min(m.due_at)).where(unfinished, *scope.conditions())
     return [Backlog(*row) for row in tx.execute(query.group_by(*alike))]

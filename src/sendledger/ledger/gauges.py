@@ -6,9 +6,9 @@ from typing import NamedTuple
 from sqlalchemy import case, func, or_, select
 
 from sendledger.core.evidence import FINAL_STATUSES
-from sendledger.core.message import LANES, STATES
+from sendledger.core.message import LANES
 from sendledger.ledger import tallies
-from sendledger.ledger.steps import in_state, m
+from sendledger.ledger.steps import IS_UNSENT, in_state, m
 from sendledger.ledger.tables import messages, runs
 from sendledger.ledger.transaction import Transaction
 
@@ -25,7 +25,7 @@ class Waiting(NamedTuple):
 def census(tx: Transaction) -> Counter[tuple[str, str, int]]:
     """Messages by state, lane and number of attempts."""
     alike = (m.state, m.lane, m.attempts)
-    unsent = select(*alike, func.count()).where(in_state(*(s for s in STATES if s != "sent")))
+    unsent = select(*alike, func.count()).where(IS_UNSENT)
     found = Counter({(s, lane, n): t for s, lane, n, t in tx.execute(unsent.group_by(*alike))})
     for (lane, attempts), total in tallies.sent(tx, "lane", "attempts").items():
         found["sent", lane, attempts] = total

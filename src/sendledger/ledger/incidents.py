@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from sqlalchemy import or_, select, text
 
+from sendledger.core.message import UNFINISHED_STATES
 from sendledger.ledger.dialects import insert
 from sendledger.ledger.steps import in_state, m
 from sendledger.ledger.tables import TO_CALL, incidents, notices, runs
@@ -55,7 +56,7 @@ def runs_to_summarize(tx: Transaction, created_since: float, open_since: float) 
     )
     ids = tx.execute(untold.order_by(r.id)).scalars().all()
     moving = select(m.run_id).where(
-        in_state("held", "queued", "sending", "retrying", "unknown"),
+        in_state(*UNFINISHED_STATES),
         or_(m.state != "unknown", m.due_at.is_not(None)),
         m.run_id.is_not(None),
     )

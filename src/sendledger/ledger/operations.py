@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from sqlalchemy import and_, case, func, or_, select
 
 from sendledger.core.fields import DAY
+from sendledger.core.message import UNFINISHED_STATES
 from sendledger.core.policy import Policy
 from sendledger.ledger import intake, runs, steps
 from sendledger.ledger.intake import NewMessage
@@ -96,7 +97,7 @@ def ask_to_cancel(tx: Transaction, seqs: Collection[int]) -> None:
 def doubt_unfinished(tx: Transaction, provider: str, policy: Policy) -> int:
     """After a restore: whatever could have been sent since the backup may have been."""
     could_have_gone = or_(m.attempts > 0, m.due_at.is_(None), m.due_at <= tx.now)
-    unfinished = and_(in_state("held", "queued", "sending", "retrying", "unknown"), could_have_gone)
+    unfinished = and_(in_state(*UNFINISHED_STATES), could_have_gone)
     return tx.execute(
         messages.update()
         .where(unfinished, m.provider == provider)

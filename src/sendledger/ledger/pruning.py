@@ -5,6 +5,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Table, case, func, select, tuple_
 
+from sendledger.core.message import UNFINISHED_STATES
 from sendledger.ledger import marks, steps
 from sendledger.ledger.steps import in_state, m
 from sendledger.ledger.tables import (
@@ -27,7 +28,7 @@ from sendledger.ledger.transaction import Transaction
 REMOVED = "(removed)"
 BATCH = 500
 
-UNRESOLVED = in_state("held", "queued", "sending", "retrying", "unknown", "dead")
+UNRESOLVED = in_state(*UNFINISHED_STATES, "dead")
 
 
 def bodies(tx: Transaction, before: float) -> int:

@@ -21,6 +21,7 @@ from sqlalchemy import (
     true,
 )
 
+from sendledger.core.message import WAITING_STATES
 from sendledger.ledger.claims import in_lane, is_due, is_readable, whatever_the_indexes
 from sendledger.ledger.dialects import Dialect, given_rows, insert
 from sendledger.ledger.steps import NOW, in_state, m
@@ -126,9 +127,7 @@ def _insert(dialect: Dialect, *, replace: bool) -> Executable:
 
 _WAITING = select(*(m[name] for name in Waiting._fields))
 _AMONG = m.id.in_(bindparam("ids", expanding=True))
-_WAITING_AMONG = _WAITING.where(
-    _AMONG, whatever_the_indexes(m.state.in_(("held", "queued", "retrying")))
-)
+_WAITING_AMONG = _WAITING.where(_AMONG, whatever_the_indexes(m.state.in_(WAITING_STATES)))
 _IN_LANE = p.lane == bindparam("lane")
 _COUNT = select(func.count()).where(
     _IN_LANE,

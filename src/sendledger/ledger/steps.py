@@ -24,7 +24,7 @@ from sqlalchemy import (
     text,
 )
 
-from sendledger.core.message import FINAL_STATES
+from sendledger.core.message import FINAL_STATES, STATES
 from sendledger.core.policy import Facts, Step
 from sendledger.ledger.dialects import Dialect, Implied, given_rows
 from sendledger.ledger.suppressions import SUPPRESSED
@@ -75,6 +75,9 @@ def facts_of(row: "Row[*tuple[Any, ...]]") -> Facts:
 def in_state(*states: str) -> ColumnElement[bool]:
     """Any states but `sent`, spelled so that the index of unsent messages is used."""
     return and_(Implied(UNSENT), m.state.in_([literal_column(f"'{state}'") for state in states]))
+
+
+IS_UNSENT = in_state(*(state for state in STATES if state != "sent"))
 
 
 class Move(NamedTuple):

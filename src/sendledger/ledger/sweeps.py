@@ -8,6 +8,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, and_, case, func, or_, select, text
 
+from sendledger.core.message import WAITING_STATES
 from sendledger.core.policy import Policy, before_attempt
 from sendledger.ledger import steps
 from sendledger.ledger.steps import RELEASED, SUPERSEDED, Move, in_state, m
@@ -22,10 +23,13 @@ PolicyOf = Callable[[str], Policy]
 def expire(tx: Transaction, policy_of: PolicyOf) -> int:
     if moved := _reconsider(tx, policy_of, text(WAITING), m.expires_at <= tx.now):
         return moved
-    waiting = ("held", "queued", "retrying")
-    superseded = (runs.c.open_until > tx.now, runs.c.superseded_at.is_not(None), _has(*waiting))
+    superseded = (
+        runs.c.open_until > tx.now,
+        runs.c.superseded_at.is_not(None),
+        _has(*WAITING_STATES),
+    )
     return sum(
-        _reconsider(tx, policy_of, in_state(*waiting), m.run_id == run_id, SUPERSEDED)
+        _reconsider(tx, policy_of, in_state(*WAITING_STATES), m.run_id == run_id, SUPERSEDED)
         for run_id in tx.execute(select(runs.c.id).where(*superseded)).scalars().all()
     )
 
@@ -33,7 +37,7 @@ def expire(tx: Transaction, policy_of: PolicyOf) -> int:
 def reconsider_waiting(tx: Transaction, policy_of: PolicyOf, seqs: Sequence[int]) -> None:
     for start in range(0, len(seqs), BATCH):
         chosen = m.seq.in_(seqs[start : start + BATCH])
-        _reconsider(tx, policy_of, chosen, m.state.in_(("held", "queued", "retrying")))
+        _reconsider(tx, policy_of, chosen, m.state.in_(WAITING_STATES))
 
 
 def _reconsider(tx: Transaction, policy_of: PolicyOf, *conditions: Any) -> int:
