@@ -3,6 +3,7 @@
 These functions need no database, network or clock.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -66,6 +67,10 @@ class Policy:
     def settled_at(self, lease_end: float) -> float:
         """From when an empty look-up says something about a call made under this lease."""
         return lease_end + self.time_limit + self.settle
+
+
+#: By the name of a provider.
+PolicyOf = Callable[[str], Policy]
 
 
 class Facts(NamedTuple):

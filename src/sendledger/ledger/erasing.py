@@ -59,7 +59,7 @@ def outbox_rows(tx: Transaction, mention: Mention) -> list[int]:
 
 def empty_outbox_rows(tx: Transaction, ids: Sequence[int]) -> None:
     """They are still taken, so that each key is listed, as a message with no address."""
-    emptied = dict.fromkeys((*outbox.CONTENT, "needs_secret_key")) | {"subject": pruning.REMOVED}
+    emptied = outbox.EMPTIED | {"subject": pruning.REMOVED}
     tx.execute(tables.outbox.update().where(o.id.in_(ids), text(tables.UNTAKEN)).values(emptied))
 
 

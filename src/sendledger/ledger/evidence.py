@@ -1,7 +1,7 @@
 """Recording what providers say: answers to look-ups and polls, and webhook events."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 
 from sqlalchemy import func, select
@@ -10,7 +10,7 @@ from sendledger.core.address import search_form
 from sendledger.core.evidence import FINAL_STATUSES, STATUSES, Evidence, higher
 from sendledger.core.fields import DAY
 from sendledger.core.outcome import Absent, Found, LookUp, NoAnswer
-from sendledger.core.policy import Policy, after_look_up
+from sendledger.core.policy import Policy, PolicyOf, after_look_up
 from sendledger.core.suppression import complaint_scope
 from sendledger.ledger import marks, provider_ids, results, steps, suppressions
 from sendledger.ledger.dialects import insert
@@ -86,7 +86,7 @@ def record_event(tx: Transaction, provider: str, event: Evidence, policy: Policy
     return id
 
 
-def match_early_events(tx: Transaction, policy_of: Callable[[str], Policy]) -> int:
+def match_early_events(tx: Transaction, policy_of: PolicyOf) -> int:
     """Apply events that came before their send was recorded."""
     e = early_events.c
     tx.execute(early_events.delete().where(e.at < tx.now - EARLY_EVENT_LIFETIME))

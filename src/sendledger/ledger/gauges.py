@@ -1,4 +1,4 @@
-"""The figures that monitoring needs about messages. None reads an old sent message."""
+"""The figures that monitoring needs about messages. No query reads an old sent one."""
 
 from collections import Counter
 from typing import NamedTuple
@@ -8,8 +8,8 @@ from sqlalchemy import case, func, or_, select
 from sendledger.core.evidence import FINAL_STATUSES
 from sendledger.core.message import LANES
 from sendledger.ledger import tallies
-from sendledger.ledger.steps import IS_UNSENT, in_state, m
-from sendledger.ledger.tables import messages, runs
+from sendledger.ledger.steps import IS_UNSENT, WITH_RUNS, in_state, m
+from sendledger.ledger.tables import runs
 from sendledger.ledger.transaction import Transaction
 
 #: The `origin` of alert mail, which is left out of every age so that it raises no alert itself.
@@ -37,7 +37,7 @@ def queue_ages(tx: Transaction) -> dict[str, float]:
     released = func.coalesce(runs.c.approved_at, 0), func.coalesce(runs.c.built_at, 0)
     query = (
         select(m.lane, func.min(m.due_at), *map(func.max, released))
-        .select_from(messages.outerjoin(runs, runs.c.id == m.run_id))
+        .select_from(WITH_RUNS)
         .where(in_state("queued", "retrying"), _NO_ALERT)
         .group_by(m.lane, m.run_id)
     )

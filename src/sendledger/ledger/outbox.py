@@ -11,8 +11,9 @@ from sqlalchemy import ColumnElement, Double, LargeBinary, bindparam, cast, func
 from sendledger.ledger.tables import UNTAKEN, outbox
 from sendledger.ledger.transaction import Transaction
 
-CONTENT = ("recipient", "template", "data", "subject", "text", "html", "options")
-_GIVEN = ("key", *CONTENT)
+_CONTENT = ("recipient", "template", "data", "subject", "text", "html", "options")
+_GIVEN = ("key", *_CONTENT)
+EMPTIED = dict.fromkeys((*_CONTENT, "needs_secret_key"))
 _HEAD = 4000
 
 o = outbox.c
@@ -50,11 +51,10 @@ def lock(tx: Transaction, ids: Collection[int]) -> list[int]:
 
 
 def mark_taken(tx: Transaction, message_ids: Mapping[int, str]) -> None:
-    erased = dict.fromkeys((*CONTENT, "needs_secret_key"))
     update = outbox.update().where(o.id == bindparam("row"))
     if message_ids:
         tx.execute(
-            update.values(taken_at=tx.now, message_id=bindparam("message"), **erased),
+            update.values(taken_at=tx.now, message_id=bindparam("message"), **EMPTIED),
             [{"row": row, "message": message} for row, message in message_ids.items()],
         )
 

@@ -22,6 +22,7 @@ from sendledger.ledger.tables import (
     summaries,
     ticks,
 )
+from sendledger.ledger.ticks import HAS_RUN
 from sendledger.ledger.transaction import Transaction
 
 #: Stands where text was, so that every listing tells "removed" from "never had one".
@@ -98,9 +99,8 @@ def old_actions(tx: Transaction, before: float) -> int:
 def old_ticks(tx: Transaction, before: float) -> int:
     """A missed tick is unresolved, and the scheduler reads the latest."""
     t, other = ticks.c, ticks.alias().c
-    has_run = select(runs.c.id).where(runs.c.report == t.report, runs.c.period == t.period).exists()
     latest = select(func.max(other.at)).where(other.report == t.report).scalar_subquery()
-    return _delete(tx, ticks, t.at < before, t.at < latest, has_run)
+    return _delete(tx, ticks, t.at < before, t.at < latest, HAS_RUN)
 
 
 def _resolved(

@@ -13,13 +13,12 @@ from sendledger.core.identity import message_id
 from sendledger.core.message import Channel, Lane, State
 from sendledger.core.text import one_line
 from sendledger.ledger import provider_ids, steps
-from sendledger.ledger.steps import in_state, m
+from sendledger.ledger.steps import WITH_RUNS, in_state, m
 from sendledger.ledger.suppressions import SUPPRESSED
 from sendledger.ledger.tables import (
     actions,
     attempts,
     contents,
-    messages,
     observations,
     recipients,
     runs,
@@ -27,6 +26,7 @@ from sendledger.ledger.tables import (
 from sendledger.ledger.transaction import Transaction
 
 _CHUNK = 1000
+_MOST_FOUND = 50
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,12 +136,11 @@ _JOINED: dict[str, Any] = {
     "period": runs.c.period,
     "run_cancelled_at": runs.c.cancelled_at,
 }
-_WITH_RUNS = messages.outerjoin(runs, runs.c.id == m.run_id)
 # A sum, or the planner may save itself a sort by walking every message there has ever been.
 _OLDEST_FIRST = m.seq + literal_column("0")
 _MESSAGES = select(
     *(_JOINED[f.name] if f.name in _JOINED else m[f.name] for f in fields(Message))
-).select_from(_WITH_RUNS)
+).select_from(WITH_RUNS)
 
 
 def _load(tx: Transaction, query: "Select[*tuple[Any, ...]]") -> list[Message]:
@@ -163,16 +162,16 @@ def matching(
 def groups(tx: Transaction, filter: Filter) -> list[Group]:
     """What there is to filter by; the largest group first."""
     alike = (m.state, m.reason, runs.c.report, runs.c.period, m.provider)
-    query = select(*alike, func.count()).select_from(_WITH_RUNS).where(*filter.conditions())
+    query = select(*alike, func.count()).select_from(WITH_RUNS).where(*filter.conditions())
     return [Group(*row) for row in tx.execute(query.group_by(*alike).order_by(func.count().desc()))]
 
 
 def count_matching(tx: Transaction, filter: Filter) -> int:
-    query = select(func.count()).select_from(_WITH_RUNS).where(*filter.conditions())
+    query = select(func.count()).select_from(WITH_RUNS).where(*filter.conditions())
     return int(tx.execute(query).scalar_one())
 
 
-def search(tx: Transaction, ledger_id: str, term: str, limit: int = 50) -> list[Message]:
+def search(tx: Transaction, ledger_id: str, term: str) -> list[Message]:
     """By message id, key, provider id or address; the newest first."""
     ids = [
         one_line(term).lower(),
@@ -181,7 +180,7 @@ def search(tx: Transaction, ledger_id: str, term: str, limit: int = 50) -> list[
     term = one_line(term)
     hits = union(select(m.seq).where(m.id.in_(ids)), _addressed_to(term))
     found = {*tx.execute(hits).scalars(), *provider_ids.named(tx, term)}
-    newest = sorted(found, reverse=True)[:limit]
+    newest = sorted(found, reverse=True)[:_MOST_FOUND]
     return _load(tx, _MESSAGES.where(m.seq.in_(newest)).order_by(m.seq.desc()))
 
 

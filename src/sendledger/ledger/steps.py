@@ -33,6 +33,7 @@ from sendledger.ledger.transaction import Transaction
 
 m = messages.c
 NOW = bindparam("now", type_=Double)
+WITH_RUNS = messages.outerjoin(runs, runs.c.id == m.run_id)
 
 #: Of a run: nothing stands between its messages and a worker.
 RELEASED = and_(
@@ -56,9 +57,7 @@ _FACTS = [_DERIVED[name].label(name) if name in _DERIVED else m[name] for name i
 
 def select_facts(*more: ColumnElement[Any]) -> "Select[*tuple[Any, ...]]":
     """Rows that start with the fields of `Facts`, then `seq`, `id` and `provider`."""
-    return select(*_FACTS, m.seq, m.id, m.provider, *more).select_from(
-        messages.outerjoin(runs, runs.c.id == m.run_id)
-    )
+    return select(*_FACTS, m.seq, m.id, m.provider, *more).select_from(WITH_RUNS)
 
 
 def locking(

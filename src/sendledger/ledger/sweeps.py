@@ -3,21 +3,19 @@
 A claim checks the same facts, so nothing here has to win a race; it keeps the lists true.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from sqlalchemy import ColumnElement, and_, case, func, or_, select, text
 
 from sendledger.core.message import WAITING_STATES
-from sendledger.core.policy import Policy, before_attempt
+from sendledger.core.policy import PolicyOf, before_attempt
 from sendledger.ledger import steps
 from sendledger.ledger.steps import RELEASED, SUPERSEDED, Move, in_state, m
 from sendledger.ledger.tables import WAITING, messages, runs
 from sendledger.ledger.transaction import Transaction
 
 BATCH = 500
-
-PolicyOf = Callable[[str], Policy]
 
 
 def expire(tx: Transaction, policy_of: PolicyOf) -> int:

@@ -5,7 +5,7 @@ A count is those tallies and the messages since. Sending itself writes nothing h
 """
 
 from collections import Counter
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from sqlalchemy import (
     BigInteger,
@@ -28,13 +28,11 @@ By = Literal["hour", "run_id", "lane", "provider", "attempts"]
 
 _MARK = "tallied"
 _BATCH = 5000
-_BY: tuple[By, ...] = ("hour", "run_id", "lane", "provider", "attempts")
+_BY: tuple[By, ...] = get_args(By)
 _SENT = m.state == literal_column("'sent'")
 
 
-def sent(
-    tx: Transaction, *by: By, run_id: int | None = None, since: float = 0
-) -> Counter[tuple[Any, ...]]:
+def sent(tx: Transaction, *by: By, since: float = 0) -> Counter[tuple[Any, ...]]:
     """How many were sent, for each value of `by`. `hour` is Unix time; `run_id` 0 is no run."""
     t, own = tallies.c, _columns(tx.dialect)
     # Read in the same statement, so that a tally made meanwhile cannot count anything twice.
@@ -46,8 +44,6 @@ def sent(
         m.finished_at >= since if since else true(),
         _SENT,
     )
-    if run_id is not None:
-        older, newer = older.where(t.run_id == run_id), newer.where(own["run_id"] == run_id)
     both = union_all(older.group_by(*(t[n] for n in by)), newer.group_by(*(own[n] for n in by)))
     totals: Counter[tuple[Any, ...]] = Counter()
     for *key, total in tx.execute(both):

@@ -15,6 +15,7 @@ s, t = schedules.c, ticks.c
 #: The cause of a tick that an outside cron was to deliver, and the seconds that it has for that.
 UNDELIVERED = "undelivered"
 GRACE = 600
+HAS_RUN = select(runs.c.id).where(runs.c.report == t.report, runs.c.period == t.period).exists()
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,8 +66,7 @@ def latest(tx: Transaction, report: str) -> Tick | None:
 
 def missed(tx: Transaction, report: str | None = None, limit: int | None = None) -> list[Tick]:
     """The newest first."""
-    has_run = select(runs.c.id).where(runs.c.report == t.report, runs.c.period == t.period).exists()
     is_awaited = (t.cause == UNDELIVERED) & (t.at > tx.now - GRACE)
-    query = select(ticks).where(~has_run, ~is_awaited).order_by(t.at.desc()).limit(limit)
+    query = select(ticks).where(~HAS_RUN, ~is_awaited).order_by(t.at.desc()).limit(limit)
     rows = tx.execute(query.where(t.report == report) if report else query)
     return [Tick(**row) for row in rows.mappings()]
