@@ -5,11 +5,10 @@ from collections.abc import Awaitable, Sequence
 from functools import partial
 from typing import TypeVar
 
-from sendledger.core.fields import DAY
 from sendledger.core.message import Reference, SmsContent
 from sendledger.core.outcome import NoAnswer
 from sendledger.delivery import joining
-from sendledger.delivery.calls import open_content
+from sendledger.delivery.calls import MAX_RETRY_AFTER, open_content
 from sendledger.delivery.duties import Duty
 from sendledger.delivery.parts import Parts
 from sendledger.delivery.scrubbing import scrubbed
@@ -117,7 +116,7 @@ async def _ask(parts: Parts, kind: Kind, question: Question) -> None:
     def write(tx: Transaction) -> None:
         record(tx, question, policy=policy)
         if isinstance(answer, NoAnswer) and answer.retry_after:
-            questions.hold(tx, kind, provider.name, min(answer.retry_after, DAY))
+            questions.hold(tx, kind, provider.name, min(answer.retry_after, MAX_RETRY_AFTER))
 
     await joining.write_async(parts.database, None, write)
     log.info(kind, message_id=question.id, answered=not isinstance(answer, NoAnswer))

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from itertools import chain
 
 from sendledger.content.spreadsheet import csv_chunks
-from sendledger.delivery.stories import iso
+from sendledger.delivery.stories import is_time, iso
 from sendledger.ledger.exports import Rows
 
 
 def as_csv(rows: Rows) -> Iterator[bytes]:
     header = next(rows)
-    times = [name == "at" or name.endswith("_at") for name in header]
+    times = [is_time(name) for name in header]
     cells = ([iso(v) if time else v for v, time in zip(row, times, strict=True)] for row in rows)
     return csv_chunks(chain([header], cells))

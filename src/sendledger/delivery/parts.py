@@ -53,6 +53,11 @@ class Parts:
             for name, provider in self.providers.items()
         }
 
+    @property
+    def commit_margin(self) -> float:
+        """No transaction lasts this long, so none can finish a message behind a job's mark."""
+        return max(300, 20 * self.database.timeout)
+
     def policy_of(self, provider: str) -> Policy:
         """A provider that is not in these settings can do nothing to settle a doubt."""
         return self.policies.get(provider, self.default_policy)

@@ -61,9 +61,8 @@ class Preparer:
             return self.prepare_content(freeze_sms(message), key, given)
         content = freeze(message, self.parts.sender)
         check_addressed(content)
-        if (
-            given is None and not message.sender
-        ):  # Nor may a change of settings make two tries differ.
+        # Nor may a change of the `sender` setting make two tries differ.
+        if given is None and not message.sender:
             given = pack(content._replace(sender=Address("")))
         return self.prepare_content(content, key, given)
 

@@ -70,12 +70,10 @@ def prune_batch(parts: Parts, settings: RetentionSettings) -> Counter[str]:
     detail = max(settings.detail, settings.bodies)
     jobs: list[tuple[str, Job, float]] = [("messages' bodies", pruning.bodies, settings.bodies)]
     jobs += [(kind, job, detail) for kind, job in _DETAIL.items()]
-    # No transaction lasts this long, so none can finish a message behind a job's mark.
-    margin = max(300, 20 * parts.database.timeout)
     for kind, job, keep in jobs:
         if keep < math.inf:
             with parts.database.write() as tx:
-                done = job(tx, tx.now - max(keep, margin))
+                done = job(tx, tx.now - max(keep, parts.commit_margin))
             parts.database.breathe()
             if done:
                 return Counter({kind: done})

@@ -163,8 +163,9 @@ def iso(time: float | None) -> str | None:
     return datetime.fromtimestamp(time, UTC).isoformat(timespec="milliseconds") if time else None
 
 
+def is_time(field_name: str) -> bool:
+    return field_name == "at" or field_name.endswith("_at")
+
+
 def with_iso_times(record: Any) -> dict[str, Any]:
-    return {
-        name: iso(value) if name == "at" or name.endswith("_at") else value
-        for name, value in asdict(record).items()
-    }
+    return {name: iso(value) if is_time(name) else value for name, value in asdict(record).items()}

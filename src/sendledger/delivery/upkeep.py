@@ -32,7 +32,7 @@ def sweep(parts: Parts) -> int:
 
 def tally(parts: Parts) -> bool:
     with parts.database.write() as tx:
-        more = tallies.add_up(tx, margin=max(300, 20 * parts.database.timeout))
+        more = tallies.add_up(tx, margin=parts.commit_margin)
     parts.database.breathe()
     return more
 
