@@ -8,7 +8,7 @@ from urllib.parse import quote
 from sendledger.core.evidence import Evidence, Status
 from sendledger.core.finding import Finding
 from sendledger.core.message import C, Outgoing, Reference
-from sendledger.core.outcome import Accepted, AccountProblem, NoAnswer, Outcome
+from sendledger.core.outcome import Accepted, NoAnswer, Outcome
 from sendledger.providers.http import HttpProvider
 from sendledger.providers.http_client import Reply, Request
 from sendledger.providers.infrai import api
@@ -78,13 +78,8 @@ class InfraiAdapter(HttpProvider[S, C]):
         reply = await self._status("sendledger-doctor")
         if isinstance(reply, NoAnswer):
             return Finding("problem", f"{reply.detail}. Check `url` and the network.")
-        detail = api.describe(reply)
-        if api.succeeded(reply) or (reply.status in (400, 404, 422) and "ok" in reply.json):
-            return Finding("ok", "Infrai did not refuse the key. Credit was not checked.")
-        if isinstance(api.failure(reply), AccountProblem):
-            remedy = "Check `api_key` (or INFRAI_API_KEY), its scopes, the account and `url`."
-            return Finding("problem", f"Infrai refused the call: {detail}. {remedy}")
-        return Finding("warning", f"The key could not be checked: {detail}. Try again later.")
+        remedy = "Check `api_key` (or INFRAI_API_KEY), its scopes, the account and `url`."
+        return api.key_finding(reply, api.describe(reply), remedy)
 
 
 def evidence(word: str, provider_id: str, recipient: str | None = None) -> Evidence:

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import SecretStr
 
 from sendledger.core.fields import DAY, Limit, Rate
+from sendledger.core.finding import Finding
 from sendledger.core.outcome import (
     AccountProblem,
     Outcome,
@@ -114,6 +115,15 @@ def describe(reply: Reply) -> str:
     if request_id := text_in(reply.json.get("metadata"), "request_id"):
         parts.append(f"(request {request_id})")
     return " ".join([f"HTTP {reply.status}", *filter(None, parts)])
+
+
+def key_finding(reply: Reply, detail: str, remedy: str) -> Finding:
+    """What a reply says of the key, when the thing that was asked about need not exist."""
+    if succeeded(reply) or (reply.status in (400, 404, 422) and "ok" in reply.json):
+        return Finding("ok", "Infrai did not refuse the key. Credit was not checked.")
+    if isinstance(failure(reply), AccountProblem):
+        return Finding("problem", f"Infrai refused the call: {detail}. {remedy}")
+    return Finding("warning", f"The key could not be checked: {detail}. Try again later.")
 
 
 def _authorized(api_key: SecretStr) -> dict[str, str]:

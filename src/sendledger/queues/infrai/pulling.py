@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from sendledger.core.errors import QueueUnavailable
+from sendledger.delivery.duties import wait_for
 from sendledger.logs import describe, log
 from sendledger.providers.infrai import api
 from sendledger.queues.base import Deliver
@@ -46,7 +47,7 @@ class Puller:
             room = IDS_IN_HAND - sum(self._in_hand.values())
             if self._could_not_deliver:  # Pulling on would only hide more parcels.
                 self._could_not_deliver = False
-                await pause_for(self._max_pause, stopping)
+                await wait_for(stopping, self._max_pause)
             elif room <= 0:
                 await asyncio.wait(self._in_hand, return_when=asyncio.FIRST_COMPLETED)
             elif entries := await self._pull(room):
@@ -56,9 +57,9 @@ class Puller:
                     self._in_hand[task] = len(calls.ids_of(entry) or ()) or 1
                     task.add_done_callback(self._in_hand.pop)
             elif self._failures:
-                await pause_for(outage_pause(self._failures), stopping)
+                await wait_for(stopping, outage_pause(self._failures))
             else:
-                await pause_for(pause, self._queue.published)
+                await wait_for(self._queue.published, pause)
                 pause = min(1.5 * pause, self._max_pause)
 
     async def _pull(self, room: int) -> list[dict[str, Any]]:
@@ -98,12 +99,6 @@ class Puller:
 
 def outage_pause(failures: int) -> float:
     return min(0.25 * 2.0 ** min(failures, 10), MAX_PAUSE_IN_OUTAGE)
-
-
-async def pause_for(seconds: float, unless: asyncio.Event) -> None:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await unless.wait()
 
 
 def _entries_in(data: object) -> list[dict[str, Any]]:

@@ -6,14 +6,15 @@ from collections.abc import Sequence
 from sendledger.core.errors import QueueUnavailable, SettingsError
 from sendledger.core.finding import Finding
 from sendledger.core.message import LANES, Lane
-from sendledger.core.outcome import AccountProblem, NoAnswer
+from sendledger.core.outcome import NoAnswer
+from sendledger.delivery.duties import wait_for
 from sendledger.logs import log
 from sendledger.providers.infrai import api
 from sendledger.queues.base import Deliver, Parcel, Queue
 from sendledger.queues.infrai import calls, pushes
 from sendledger.queues.infrai.client import CHECK_ACCOUNT, Client
 from sendledger.queues.infrai.lanes import LaneQueue
-from sendledger.queues.infrai.pulling import Puller, outage_pause, pause_for
+from sendledger.queues.infrai.pulling import Puller, outage_pause
 from sendledger.queues.infrai.settings import InfraiQueueSettings
 
 #: Seconds between pulls from an idle queue, at most.
@@ -92,11 +93,7 @@ class InfraiQueue(Queue[InfraiQueueSettings]):
         detail = self._client.describe(reply)
         if isinstance(reply, NoAnswer):
             return Finding("problem", f"{detail}. Check the queue's `url` and the network.")
-        if api.succeeded(reply) or (reply.status in (400, 404, 422) and "ok" in reply.json):
-            return Finding("ok", "Infrai did not refuse the key. Credit was not checked.")
-        if isinstance(api.failure(reply), AccountProblem):
-            return Finding("problem", f"Infrai refused the call: {detail}. {CHECK_ACCOUNT}")
-        return Finding("warning", f"The key could not be checked: {detail}. Try again later.")
+        return api.key_finding(reply, detail, CHECK_ACCOUNT)
 
 
 async def _subscribe(queue: LaneQueue, stopping: asyncio.Event) -> None:
@@ -109,7 +106,7 @@ async def _subscribe(queue: LaneQueue, stopping: asyncio.Event) -> None:
             except QueueUnavailable as error:
                 failures += 1
                 log.warning("queue_unavailable", queue=queue.name, error=str(error))
-                await pause_for(outage_pause(failures), stopping)
+                await wait_for(stopping, outage_pause(failures))
 
     async with asyncio.TaskGroup() as tasks:
         trying = tasks.create_task(keep_trying())
