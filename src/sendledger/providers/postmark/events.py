@@ -14,7 +14,7 @@ from sendledger.core.evidence import Evidence, Status, Webhook
 from sendledger.providers.http import REFERENCE
 
 # Kinds of "bounce" that are no failure, such as `AutoResponder`, are left out and so kept raw.
-STATUSES: dict[str, Status] = {
+STATUS_OF: dict[str, Status] = {
     "Transient": "delayed",
     **dict.fromkeys(("Bounced", "SoftBounce", "DnsError", "Blocked", "DMARCPolicy"), "failed"),
     **dict.fromkeys(("SpamNotification", "VirusNotification", "SMTPApiError"), "failed"),
@@ -48,7 +48,7 @@ class Step(_Model):
     def evidence(self, word: str) -> Evidence:
         return Evidence(
             raw=word,
-            status=STATUSES.get(word),
+            status=STATUS_OF.get(word),
             detail=self.details.delivery_message or self.details.summary or "",
             recipient=self.recipient,
             at=self.received_at.timestamp() if self.received_at else None,
@@ -95,7 +95,7 @@ def read(webhook: Webhook) -> list[Evidence]:
     word = event.type if event.record_type == "Bounce" and event.type else event.record_type
     evidence = Evidence(
         raw=word,
-        status=STATUSES.get(word),
+        status=STATUS_OF.get(word),
         detail=event.details or "",
         reference=(event.metadata or {}).get(REFERENCE),
         provider_id=event.message_id,

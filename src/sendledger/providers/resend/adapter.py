@@ -123,7 +123,7 @@ class ResendProvider(HttpProvider[ResendSettings, EmailContent]):
             return NoAnswer(_SEND_ONLY, final=True)
         if not (reply.ok and isinstance(word := reply.json.get("last_event"), str)):
             return reply.no_answer()
-        told = Evidence(raw=word, status=events.STATUSES.get(word))
+        told = Evidence(raw=word, status=events.STATUS_OF.get(word))
         return await self._weigh_bounce(told, message) if word == "bounced" else [told]
 
     async def _weigh_bounce(self, told: Evidence, message: Reference) -> list[Evidence] | NoAnswer:

@@ -12,7 +12,7 @@ from sendledger.providers.http import REFERENCE
 
 MAX_AGE = 300  # Each retry is signed afresh.
 
-STATUSES: dict[str, Status] = {
+STATUS_OF: dict[str, Status] = {
     **dict.fromkeys(("queued", "scheduled", "sent"), "pending"),
     "delivery_delayed": "delayed",
     # `bounced` alone may be a full mailbox. Only one known to be permanent blames the address.
@@ -81,7 +81,7 @@ def read(webhook: Webhook) -> list[Evidence]:
     is_hard = word == "bounced" and cause.type == "Permanent"
     evidence = Evidence(
         raw=word,
-        status="bounced" if is_hard else STATUSES.get(word),
+        status="bounced" if is_hard else STATUS_OF.get(word),
         detail=cause.message or cause.reason or "",
         reference=(data.tags or {}).get(REFERENCE),
         provider_id=data.email_id,

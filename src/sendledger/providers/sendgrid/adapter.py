@@ -28,6 +28,7 @@ from sendledger.providers.sendgrid.settings import SendGridSettings
 
 #: The activity feed keeps 30 days. Near the end of that, an empty search proves nothing.
 SEARCHABLE_FOR = 29 * DAY
+MAX_ROWS = 1000  # In the reply to a search, which has one for each recipient.
 
 
 class SendGridProvider(HttpProvider[SendGridSettings, EmailContent]):
@@ -114,7 +115,7 @@ class SendGridProvider(HttpProvider[SendGridSettings, EmailContent]):
         if not self.can_look_up:
             return NoAnswer("Searching SendGrid needs `email_activity`.", final=True)
         query = quote(f"(unique_args['{REFERENCE}']=\"{id}\")", safe="")
-        found = await self._get(f"/v3/messages?limit={payload.MAX_RECIPIENTS}&query={query}")
+        found = await self._get(f"/v3/messages?limit={MAX_ROWS}&query={query}")
         if isinstance(found, NoAnswer):
             return found
         rows = found.get("messages")

@@ -20,7 +20,7 @@ from sendledger.providers.http import REFERENCE
 MAX_AGE = DAY
 CLOCK_ERROR = 5 * MINUTE
 
-_STATUSES: dict[str, Status] = {
+_STATUS_OF: dict[str, Status] = {
     "processed": "pending",
     "deferred": "delayed",
     **dict.fromkeys(("dropped", "bounce", "bounced", "not_delivered"), "failed"),
@@ -97,4 +97,4 @@ def _status(raw: str, event: dict[str, Any]) -> Status | None:
         or (raw == "bounced" and event.get("bounce_type") == "hard")
         or (raw == "dropped" and event.get("reason") in _BAD_ADDRESS_DROPS)
     )
-    return "bounced" if hard else _STATUSES.get(raw)
+    return "bounced" if hard else _STATUS_OF.get(raw)

@@ -9,8 +9,6 @@ from sendledger.core.errors import InvalidMessage
 from sendledger.core.message import Attachment, EmailContent, Outgoing
 from sendledger.providers.http import REFERENCE, check_ascii_addresses
 
-MAX_RECIPIENTS = 1000
-
 _RESERVED_HEADERS = ("x-sg-id", "x-sg-eid", "received", "dkim-signature")
 _CHARSET = re.compile(r"; ?charset=[^;]*", re.IGNORECASE)
 _NO_TRACKING = {
@@ -22,8 +20,6 @@ _NO_TRACKING = {
 
 
 def check(content: EmailContent) -> None:
-    if len(content.recipients) > MAX_RECIPIENTS:
-        raise InvalidMessage(f"SendGrid takes {MAX_RECIPIENTS} recipients at most. Split the mail.")
     if content.recipients and not content.to:
         raise InvalidMessage("SendGrid needs an address in `to`, besides `cc` and `bcc`.")
     if not content.subject:

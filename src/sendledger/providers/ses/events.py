@@ -7,7 +7,7 @@ from typing import Any
 from sendledger.core.evidence import Evidence, Status
 from sendledger.providers.http import REFERENCE
 
-_STATUSES: dict[str, Status] = {
+_STATUS_OF: dict[str, Status] = {
     "send": "pending",
     "deliverydelay": "delayed",
     "reject": "failed",
@@ -82,7 +82,7 @@ def _status(raw: str, part: dict[str, Any]) -> Status | None:
         return "bounced" if _word(part.get("bounceType")) == "permanent" else "failed"
     if kind == "complaint":
         return "delivered" if part.get("complaintFeedbackType") == "not-spam" else "complained"
-    return _STATUSES.get(kind)
+    return _STATUS_OF.get(kind)
 
 
 def _detail(part: dict[str, Any]) -> str:
