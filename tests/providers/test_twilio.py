@@ -11,7 +11,7 @@ from twilio.request_validator import RequestValidator
 from sendledger.core.errors import WebhookRefused
 from sendledger.core.message import Outgoing, Reference, SmsContent
 from sendledger.core.outcome import Absent, AccountProblem, Found, NoAnswer, RateLimited, Rejected
-from sendledger.providers.twilio.provider import MAX_PAGES
+from sendledger.providers.twilio.adapter import MAX_PAGES
 from sendledger.providers.twilio.settings import TwilioSettings
 from tests.support.vendors.base import WEBHOOK_URL, reply
 from tests.support.vendors.twilio import ACCOUNT_SID, SENDER, Twilio, failure, form_of

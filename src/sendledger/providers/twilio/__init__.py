@@ -1,5 +1,5 @@
 """SMS through Twilio."""
 
-from sendledger.providers.twilio.provider import TwilioProvider
+from sendledger.providers.twilio.adapter import TwilioProvider
 
 __all__ = ["TwilioProvider"]
