@@ -16,7 +16,8 @@ from sendledger.core.text import count, one_line
 
 if TYPE_CHECKING:
     from sendledger.core.message import Email
-    from sendledger.reports.plan import Entry, Plan
+    from sendledger.reports.grouping import Entry
+    from sendledger.reports.plan import Plan
 
 SHOWN_PROBLEMS = 10
 

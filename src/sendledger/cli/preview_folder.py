@@ -10,7 +10,8 @@ from jinja2 import Environment, StrictUndefined
 from sendledger.core.errors import InputError
 from sendledger.core.message import Email
 from sendledger.core.text import count, one_line
-from sendledger.reports.plan import Entry, Plan
+from sendledger.reports.grouping import Entry
+from sendledger.reports.plan import Plan
 
 #: Lists the files that a preview wrote, which alone the next one may remove.
 WRITTEN = ".sendledger-preview"

@@ -4,18 +4,19 @@ import uuid
 from collections.abc import Callable
 from dataclasses import replace
 
-from sendledger.cli import telling
 from sendledger.cli.invocation import DONE, NEEDS_A_PERSON, Invocation
 from sendledger.cli.output import bullet, say, suggest
 from sendledger.cli.progress import deliver
 from sendledger.content.sealing import Keyring
 from sendledger.core.message import Email
+from sendledger.delivery import wording
 from sendledger.delivery.parts import Parts
 from sendledger.delivery.preparing import Options, Preparer
 from sendledger.ledger import records
 from sendledger.ledger.claims import Scope
 from sendledger.reports.compose import Composer
-from sendledger.reports.plan import Entry, Plan
+from sendledger.reports.grouping import Entry
+from sendledger.reports.plan import Plan
 
 TEST = "[Test] "
 #: In seconds. Someone is watching for a test, and has no use for a late one.
@@ -53,7 +54,7 @@ def send_test(invocation: Invocation, plan: Plan, entry: Entry, address: str) ->
         say(f"{test} was sent to {wiring.parts.redirect_to or address}. No run was made.")
         return DONE
     say(f"{test} is {'a dead letter' if message.state == 'dead' else message.state}.")
-    for reason in [*([telling.why(message)] if message.reason else []), *reasons]:
+    for reason in [*([wording.why(message)] if message.reason else []), *reasons]:
         bullet(reason)
     suggest("See its history:", invocation.command("trace", message.id))
     return NEEDS_A_PERSON

@@ -9,12 +9,12 @@ from contextlib import contextmanager, suppress
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
-from sendledger.cli import telling
 from sendledger.cli.invocation import Invocation
 from sendledger.cli.output import note
 from sendledger.cli.running import Signals
 from sendledger.core.errors import LedgerUnavailable
 from sendledger.core.message import FINAL_STATES
+from sendledger.delivery import wording
 from sendledger.delivery.draining import drain
 from sendledger.delivery.outlook import outlook
 from sendledger.delivery.worker import Worker
@@ -101,4 +101,4 @@ class _Watcher:
             with self._worker.parts.database.read() as tx:
                 failed = records.matching(tx, records.Filter(states=("retrying",)), 1)
             for message in failed:
-                note(f"One of the failed attempts: {telling.why(message)}")
+                note(f"One of the failed attempts: {wording.why(message)}")

@@ -11,6 +11,7 @@ from sendledger.cli.invocation import DONE, NEEDS_A_PERSON, Invocation
 from sendledger.cli.options import DEFAULT_WAIT, Json, NoSend, Wait
 from sendledger.cli.output import bullet, note, print_json, say, suggest
 from sendledger.core.errors import InputError, InvalidMessage
+from sendledger.delivery import wording
 
 if TYPE_CHECKING:
     from sendledger.delivery.payload import MessagePayload
@@ -95,7 +96,7 @@ def _tell(invocation: Invocation, story: "Story", reasons: list[str], sent_befor
         state = "a dead letter" if message.state == "dead" else message.state
         say(f"Message {message.id} is {state}.")
     if message.state != "sent" and message.reason:
-        bullet(f"{message.reason}: {telling.why(message)}")
+        bullet(f"{message.reason}: {wording.why(message)}")
     for address, refusal in story.refusals.items():
         bullet(f"Refused for {address}, and not tried again: {refusal}")
     if message.state in ("dead", "unknown"):

@@ -7,6 +7,7 @@ from sendledger.cli.invocation import DONE, Invocation
 from sendledger.cli.options import Json
 from sendledger.cli.output import bullet, figures, heading, print_json, say, section, suggest, table
 from sendledger.core.text import clock, count
+from sendledger.delivery import wording
 
 if TYPE_CHECKING:
     from sendledger.monitoring.overview import Overview
@@ -28,7 +29,7 @@ def status(invocation: Invocation, json: Json = False) -> int:
         for reason in seen.waiting:
             bullet(reason)
         if seen.last_failure:
-            bullet(f"One of the failed attempts: {telling.why(seen.last_failure)}")
+            bullet(f"One of the failed attempts: {wording.why(seen.last_failure)}")
     section("Providers")
     table([(each.name, each.condition) for each in seen.providers])
     if seen.runs:

@@ -11,6 +11,7 @@ from sendledger.cli.progress import bar, deliver
 from sendledger.core.message import State
 from sendledger.core.period import period_name
 from sendledger.core.text import count
+from sendledger.delivery import wording
 from sendledger.ledger import counts, records, runs, summaries
 from sendledger.ledger.claims import Scope
 from sendledger.ledger.records import Filter, Message
@@ -71,7 +72,7 @@ class Summary:
         for reason in self.reasons if self.run.status == "released" else ():
             bullet(reason)
         if self.retrying:
-            bullet(f"One of the failed attempts: {telling.why(self.retrying)}")
+            bullet(f"One of the failed attempts: {wording.why(self.retrying)}")
 
     def suggest_commands(self, invocation: Invocation) -> None:
         this_run = ("--report", self.run.report, "--date", self.run.period)

@@ -5,13 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 from sendledger.cli.invocation import Invocation
 from sendledger.cli.output import bullet, say, suggest
-from sendledger.delivery.wording import why
 
 if TYPE_CHECKING:
     from sendledger.core.message import State
-
-
-__all__ = ["account_for_rows", "suggest_a_worker", "tally", "why"]
 
 
 def tally(counts: "Mapping[State, int]") -> str:

@@ -13,8 +13,9 @@ from sendledger.ledger import corrections, runs
 from sendledger.ledger.intake import NewMessage
 from sendledger.ledger.runs import Run
 from sendledger.reports.compose import Composer
+from sendledger.reports.grouping import Entry
 from sendledger.reports.keys import key_for_address, message_key
-from sendledger.reports.plan import Entry, Plan
+from sendledger.reports.plan import Plan
 from sendledger.reports.settings import ReportSettings
 from sendledger.reports.summaries.writer import Writer, check_summary
 

@@ -11,7 +11,8 @@ from sendledger.core.text import one_line
 from sendledger.delivery.preparing import Preparer
 from sendledger.ledger.intake import NewMessage
 from sendledger.reports import unsubscribe
-from sendledger.reports.plan import Entry, Plan
+from sendledger.reports.grouping import Entry
+from sendledger.reports.plan import Plan
 from sendledger.reports.render import Renderer
 
 CORRECTED = "Corrected: "

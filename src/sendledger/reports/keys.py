@@ -4,7 +4,7 @@ import hashlib
 
 from sendledger.core.address import search_form
 from sendledger.ledger.runs import Run
-from sendledger.reports.plan import Entry
+from sendledger.reports.grouping import Entry
 
 _MAX_GROUP = 100
 

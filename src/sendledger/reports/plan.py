@@ -17,8 +17,6 @@ from sendledger.reports.headers import snake_case
 from sendledger.reports.loading import load_table
 from sendledger.reports.settings import ReportSettings
 
-__all__ = ["Entry", "Plan", "make_plan"]
-
 FORMAT = 1
 LISTED_ROWS = 200
 

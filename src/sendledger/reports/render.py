@@ -10,7 +10,8 @@ from sendledger.core.errors import InputError
 from sendledger.core.message import Email
 from sendledger.reports.attachments import Attacher, Cell
 from sendledger.reports.delimited import Row
-from sendledger.reports.plan import Entry, Plan
+from sendledger.reports.grouping import Entry
+from sendledger.reports.plan import Plan
 
 NO_EXTRA: Mapping[str, object] = {"summary": None, "correction": False, "unsubscribe_url": None}
 
