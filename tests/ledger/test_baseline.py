@@ -1,0 +1,152 @@
+"""A ledger that schema 0009's code wrote, opened by today's. Mend the code, never the dumps."""
+
+import hashlib
+import json
+import sqlite3
+from collections import Counter
+from contextlib import closing
+from datetime import date
+from pathlib import Path
+
+import pytest
+from sqlalchemy import MetaData, NullPool, create_engine, make_url, select
+
+from sendledger import Email, InvalidToken, KeyConflict
+from sendledger.ledger import schema
+from sendledger.ledger.dialects import parse_url
+from tests.ledger.baseline.deployment import INVOICE, MESSAGES, USER, deployed
+from tests.support.messages import operator
+
+BASELINE = Path(__file__).with_name("baseline") / "0009"
+DAY = date(2026, 3, 2)
+
+RELEASED = {
+    "0001_ledger": "5a6b102e938907be22542fe96f0ff145",
+    "0002_outbox": "8003ece8918b9773fa2bbb2b8ec59882",
+    "0003_resets": "ba879bd3d5b372b7b2b10cf38c657783",
+    "0004_run_checks": "273d68af72773d30a8b9cc24c1c8e188",
+    "0005_summaries": "7daace300e2ab61efe7e7ce6d9e6a564",
+    "0006_tallies": "229f12092a6029a28159efee3193e4e5",
+    "0007_alerts": "2dc43553182b845086c31213120bc101",
+    "0008_publications": "32d4badccd21346eb4afa03422739228",
+    "0009_provider_ids": "9b4ef5ba73146b7b90e1e040f65eddda",
+}
+
+
+def test_no_migration_has_been_edited():
+    """Ledgers that ran it would never get the edit. Write a new one, and add its digest above."""
+    found = {
+        path.stem: hashlib.sha256(path.read_text("utf-8").encode()).hexdigest()[:32]
+        for path in (schema.MIGRATIONS / "versions").glob("*.py")
+    }
+    assert found == RELEASED
+
+
+@pytest.fixture
+def told(database_url):
+    """Loads the dump, and returns what that ledger said of itself when it was made."""
+    url = make_url(database_url)
+    dump = (BASELINE / f"{url.get_backend_name()}.sql").read_text("utf-8")
+    if url.get_backend_name() == "sqlite":
+        with closing(sqlite3.connect(url.database)) as db:
+            db.executescript(dump)
+    else:
+        with connect(database_url) as db:
+            db.connection.driver_connection.execute(dump)
+    return json.loads((BASELINE / f"{url.get_backend_name()}.json").read_text("utf-8"))
+
+
+@pytest.fixture
+def reopen(database_url, tmp_path, told):
+    return lambda: deployed(database_url, tmp_path, told["now"], "The template has changed.")
+
+
+def connect(url):
+    return create_engine(parse_url(url), poolclass=NullPool, isolation_level="AUTOCOMMIT").connect()
+
+
+def rows_of(db, tables):
+    return {name: Counter(map(tuple, db.execute(select(table)))) for name, table in tables.items()}
+
+
+def cut_to(old, new):
+    """`new` without the fields that have been added since `old`."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return {name: cut_to(old[name], new[name]) for name in old if name in new}
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        return list(map(cut_to, old, new))
+    return new
+
+
+def drained(mail):
+    """What goes out next, by its first recipient. Alerts are left out."""
+    start = len(mail.sent)
+    mail.drain()
+    new = [each for each in mail.sent[start:] if each.to != ["ops@example.com"]]
+    sent = {each.to[0].partition("@")[0]: each for each in new}
+    assert len(sent) == len(new)
+    return sent
+
+
+def test_every_value_is_kept_and_trace_tells_the_same_stories(database_url, told, reopen):
+    with connect(database_url) as db:
+        (old := MetaData()).reflect(db, views=True)
+        before = rows_of(db, old.tables)
+    with reopen() as mail:
+        stories = {key: mail.trace(key) for key in told["stories"]}
+    with connect(database_url) as db:
+        after = rows_of(db, old.tables)
+
+    assert after == before | {schema.VERSION_TABLE: {(schema.VERSION,): 1}}
+    assert cut_to(told["stories"], stories) == told["stories"]
+    states = {"held", "queued", "retrying", "sent", "dead", "unknown", "suppressed", "cancelled"}
+    assert {story["state"] for story in stories.values()} == states
+    assert stories["delivered"]["delivery"] == "delivered"
+
+
+def test_old_keys_add_nothing_and_only_waiting_mail_goes_out_as_it_was_frozen(told, reopen):
+    with reopen() as mail:
+        for key, message in MESSAGES.items():
+            again = mail.enqueue(message, key=key, sealed=key == "sealed")
+            assert (again.id, again.created) == (told["stories"][key]["id"], False)
+        with pytest.raises(KeyConflict):
+            mail.enqueue(Email(to="other@example.com", subject="Other", text="Hi"), key="delivered")
+        mail.run_report("daily", DAY)
+        mail.advance("2m")
+        sent = drained(mail)
+
+    assert set(sent) == {"retrying", "sealed", "attached", "outbox-waiting"}
+    assert sent["retrying"].text == MESSAGES["retrying"].text
+    assert (sent["sealed"].subject, sent["sealed"].text) == ("Your code", "Code 482913")
+    assert sent["attached"].to == ["attached@example.com", "copy@example.com"]
+    assert sent["attached"].html == "<p>See the file.</p>"
+    assert sent["attached"].attachments == (INVOICE,)
+    assert sent["outbox-waiting"].text == "Sample body"
+
+
+def test_what_was_left_open_can_be_finished(told, reopen):
+    with reopen() as mail:
+        mail.advance("2m")
+        mail.drain()
+        reports = mail._wiring.reports
+
+        assert mail.resets.redeem(told["token"]) == USER.id
+        with pytest.raises(InvalidToken):
+            mail.resets.redeem(told["token"])
+        assert set(drained(mail)) == {"user"}  # The notice that the password has changed.
+
+        ids = [told["stories"][key]["id"] for key in ("dead", "unknown", "suppressed")]
+        assert operator(mail).redrive(ids).ids == ids[:1]
+        assert [(each.id, each.text) for each in drained(mail).values()] == [
+            (ids[0], MESSAGES["dead"].text)
+        ]
+
+        for name in ("statement", "half-built"):
+            reports.steer(reports.run(name, DAY), "approve", "tester")
+            sent = drained(mail)
+            assert (sent["owner1"].text, sent["owner2"].text) == ("Unit U1", "Unit U2")
+            assert b"U2" in sent["owner2"].attachments[0].content
+
+        assert [tick.period for tick in reports.missed()] == ["2026-03-01"]
+        mail.advance("23h")
+        assert drained(mail)["owner1"].subject == "Report for 2026-03-03"
