@@ -2,7 +2,12 @@
 
 from typing import Any
 
-from celery import Celery, signals
+try:
+    from celery import Celery, signals
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(
+        f"{error}. Install it with: pip install 'sendledger[celery]'", name=error.name
+    ) from None
 
 from sendledger.app import SendLedger
 from sendledger.core.errors import SettingsError

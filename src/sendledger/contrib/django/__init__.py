@@ -1,5 +1,10 @@
 """Django's mail, through the ledger: `EMAIL_BACKEND = "sendledger.contrib.django.EmailBackend"`."""
 
-from sendledger.contrib.django.backend import EmailBackend
+try:
+    from sendledger.contrib.django.backend import EmailBackend
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(
+        f"{error}. Install it with: pip install 'sendledger[django]'", name=error.name
+    ) from None
 
 __all__ = ["EmailBackend"]
