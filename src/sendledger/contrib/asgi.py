@@ -7,8 +7,8 @@ from starlette.types import ASGIApp
 
 from sendledger.app import SendLedger
 from sendledger.web.application import make_app
+from sendledger.web.log_filter import hide_tokens
 from sendledger.web.reset_pages.application import make_pages
-from sendledger.web.reset_pages.log_filter import hide_tokens
 from sendledger.web.reset_pages.steps import PasswordRefused, SetPassword
 
 __all__ = ["PasswordRefused", "create_app", "reset_pages"]
@@ -16,7 +16,7 @@ __all__ = ["PasswordRefused", "create_app", "reset_pages"]
 
 def create_app(mail: SendLedger) -> ASGIApp:
     """The routes of `sendledger serve`. It runs no worker; `mail.lifespan` does."""
-    hide_tokens()  # The cron's is in its URL.
+    hide_tokens()  # The cron's calls and unsubscribe links carry one in the URL.
     return make_app(mail._wiring)
 
 

@@ -11,7 +11,6 @@ from sendledger.logs import log
 from sendledger.reports import unsubscribe
 from sendledger.web.problems import RETRY_SOON
 from sendledger.web.reset_pages.application import HEADERS
-from sendledger.web.reset_pages.log_filter import hide_tokens
 from sendledger.web.reset_pages.look import Look
 from sendledger.web.routing import Wired, public
 
@@ -84,6 +83,5 @@ def _dead_link() -> HTMLResponse:
 
 
 def _page(status: int, title: str, text: str, button: str | None = None) -> HTMLResponse:
-    hide_tokens()  # An app that mounts this one may keep uvicorn's access log.
     html = _PAGE.render(css=_CSS, title=title, text=text, button=button)
     return HTMLResponse(html, status, _HEADERS)
