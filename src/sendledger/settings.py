@@ -5,7 +5,7 @@ import json
 import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -42,20 +42,17 @@ FILE_NAME = "sendledger.toml"
 ENV_PREFIX = "SENDLEDGER_"
 
 
-def _of_its_type(values: Any, info: ValidationInfo) -> Any:
-    if not isinstance(values, dict):
-        return values
-    if not isinstance(values.get("type"), str):
-        raise ValueError(f"It needs a `type`: one of {', '.join(BUILT_IN)}.")
-    return adapter_for(values["type"]).settings_type.model_validate(values, context=info.context)
+def _by_type(names: Iterable[str], find: Callable[[str], Any]) -> BeforeValidator:
+    """Checks a table against the settings of the class that its `type` names."""
 
+    def validate(values: Any, info: ValidationInfo) -> Any:
+        if not isinstance(values, dict):
+            return values
+        if not isinstance(values.get("type"), str):
+            raise ValueError(f"It needs a `type`: one of {', '.join(names)}.")
+        return find(values["type"]).settings_type.model_validate(values, context=info.context)
 
-def _of_its_queue(values: Any, info: ValidationInfo) -> Any:
-    if not isinstance(values, dict):
-        return values
-    if not isinstance(values.get("type"), str):
-        raise ValueError(f"It needs a `type`: one of {', '.join(QUEUE_TYPES)}.")
-    return queue_for(values["type"]).settings_type.model_validate(values, context=info.context)
+    return BeforeValidator(validate)
 
 
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
@@ -97,11 +94,11 @@ class Settings(Section):
     trusted_proxies: list[IPvAnyNetwork] = Field(default_factory=list)
     max_request_size: Annotated[int, Field(gt=0)] = 40_000_000
     templates: LocalPath = Path("templates")
-    providers: dict[Name, Annotated[ProviderSettings, BeforeValidator(_of_its_type)]] = Field(
+    providers: dict[Name, Annotated[ProviderSettings, _by_type(BUILT_IN, adapter_for)]] = Field(
         default_factory=dict
     )
     delivery: DeliverySettings = DeliverySettings()
-    queue: Annotated[QueueSettings | None, BeforeValidator(_of_its_queue)] = None
+    queue: Annotated[QueueSettings | None, _by_type(QUEUE_TYPES, queue_for)] = None
     reports: dict[Name, ReportSettings] = Field(default_factory=dict)
     cron: CronSettings | None = None
     receipts: ReceiptSettings = ReceiptSettings()
@@ -115,21 +112,15 @@ class Settings(Section):
         return not self.providers
 
     @model_validator(mode="after")
-    def _check_reset(self) -> Self:
-        if self.reset and not self.secret_keys:
-            raise ValueError("[reset] needs `secret_keys`; `sendledger init` generates one.")
-        return self
-
-    @model_validator(mode="after")
-    def _check_console(self) -> Self:
-        if self.console.users and not self.secret_keys:
-            raise ValueError("[console] needs `secret_keys`; `sendledger init` generates one.")
-        return self
-
-    @model_validator(mode="after")
-    def _check_cron(self) -> Self:
-        if any(r.is_fired_from_outside for r in self.reports.values()) and not self.secret_keys:
-            raise ValueError("`fired_by` needs `secret_keys`; `sendledger init` generates one.")
+    def _check_secret_keys(self) -> Self:
+        uses = {
+            "[reset]": self.reset,
+            "[console]": self.console.users,
+            "`fired_by`": any(each.is_fired_from_outside for each in self.reports.values()),
+        }
+        for name, is_used in uses.items():
+            if is_used and not self.secret_keys:
+                raise ValueError(f"{name} needs `secret_keys`; `sendledger init` generates one.")
         return self
 
     @model_validator(mode="after")
@@ -144,7 +135,7 @@ class Settings(Section):
     @model_validator(mode="after")
     def _check_api_keys(self) -> Self:
         keys = {each.key.get_secret_value().strip() for each in self.api_keys.values()}
-        if "" in keys or len(keys) < len(self.api_keys):
+        if len(keys) < len(self.api_keys):
             raise ValueError("api_keys: A key is blank or is used twice. Give each name its own.")
         return self
 
