@@ -22,6 +22,7 @@ from sendledger.ledger.intake import NewMessage
 from sendledger.ledger.outbox import Row
 from sendledger.outbox.reading import fields_of, key_of
 from sendledger.receipts import Receipts, Settlement, parse_settlement
+from sendledger.receipts.preparing import KEY_PREFIX
 
 RECEIPT = "receipt"
 
@@ -57,7 +58,7 @@ class Converter:
 
     def refuse(self, row: Row, problem: str, key: str | None = None) -> NewMessage:
         """A dead letter without content. Unless given the row's key, it gets one of its own."""
-        if key is None or key.startswith(f"{RECEIPT}/"):  # Leave that for a corrected receipt.
+        if key is None or key.startswith(KEY_PREFIX):  # Leave that for a corrected receipt.
             key = f"outbox/{uuid.uuid4().hex}"
         recipient = _shown(row, "recipient")
         return NewMessage(

@@ -14,7 +14,10 @@ from sendledger.delivery.preparing import Preparer
 from sendledger.ledger.intake import NewMessage
 from sendledger.receipts.amounts import show
 from sendledger.receipts.settings import ReceiptSettings
-from sendledger.receipts.settlement import Settlement
+from sendledger.receipts.settlement import Line, Settlement
+
+#: Before the event's id, in a receipt's key.
+KEY_PREFIX = "receipt/"
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,7 +25,7 @@ class Receipts:
     parts: Parts
     settings: ReceiptSettings
 
-    def prepare(self, settlement: Settlement, key: str | None = None) -> NewMessage:
+    def prepare(self, settlement: Settlement) -> NewMessage:
         """A repeated key is compared by the settlement, so the template may change in between."""
         _check_settled(settlement)
         _check_sums(settlement)
@@ -41,7 +44,7 @@ class Receipts:
             reply_to=settings.reply_to or (),
             attachments=rendered.attachments,
         )
-        key = f"receipt/{settlement.event_id}" if key is None else key
+        key = KEY_PREFIX + settlement.event_id
         return Preparer(self.parts, {}).prepare(email, key, _canonical(settlement))
 
     def _variables(self, settlement: Settlement, locale: str) -> dict[str, Any]:
@@ -65,17 +68,25 @@ class Receipts:
                     "description": one_line(line.description),
                     "quantity": line.quantity,
                     "unit_amount": shown(line.unit_amount),
-                    "amount": shown(line.product),
+                    "amount": shown(_amount(line)),
                 }
                 for line in settlement.lines
             ],
-            "subtotal": shown(settlement.subtotal),
+            "subtotal": shown(_subtotal(settlement)),
             "discount": shown(-settlement.discount) if settlement.discount else None,
             "shipping": shown(settlement.shipping) if settlement.shipping else None,
             "tax": shown(settlement.tax),
             "total": shown(settlement.total),
             "shipment": tracked if any(tracked.values()) else None,
         }
+
+
+def _amount(line: Line) -> int:
+    return line.quantity * line.unit_amount
+
+
+def _subtotal(settlement: Settlement) -> int:
+    return sum(map(_amount, settlement.lines))
 
 
 def _check_settled(settlement: Settlement) -> None:
@@ -88,18 +99,18 @@ def _check_settled(settlement: Settlement) -> None:
 
 def _check_sums(settlement: Settlement) -> None:
     for index, line in enumerate(settlement.lines):
-        if line.amount not in (None, line.product):
+        if line.amount not in (None, _amount(line)):
             raise InvalidMessage(
                 f"`lines.{index}` does not add up: quantity {line.quantity} * unit_amount "
-                f"{line.unit_amount} = {line.product}, but `amount` is {line.amount}. "
+                f"{line.unit_amount} = {_amount(line)}, but `amount` is {line.amount}. "
                 "Give a reduction as `discount`, or as a negative line."
             )
     tax = 0 if settlement.tax_included else settlement.tax
-    expected = settlement.subtotal - settlement.discount + settlement.shipping + tax
+    expected = _subtotal(settlement) - settlement.discount + settlement.shipping + tax
     if expected != settlement.total:
         added = "" if settlement.tax_included else f" + tax {tax}"
         raise InvalidMessage(
-            f"The receipt does not add up: lines {settlement.subtotal} - discount "
+            f"The receipt does not add up: lines {_subtotal(settlement)} - discount "
             f"{settlement.discount} + shipping {settlement.shipping}{added} = {expected}, but "
             f"`total` is {settlement.total}. Give every amount in minor units, and set "
             "`tax_included` only if the prices hold the tax."

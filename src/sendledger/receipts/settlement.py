@@ -61,10 +61,6 @@ class Line(_Closed):
     unit_amount: SignedAmount
     amount: SignedAmount | None = Field(default=None, description="quantity * unit_amount")
 
-    @property
-    def product(self) -> int:
-        return self.quantity * self.unit_amount
-
 
 class Shipment(_Closed):
     """How to follow the parcel."""
@@ -91,10 +87,6 @@ class Settlement(_Closed):
     settled_at: Annotated[AwareDatetime, AfterValidator(_check_year)] | None = None
     locale: LocaleName | None = None
     shipment: Shipment | None = None
-
-    @property
-    def subtotal(self) -> int:
-        return sum(line.product for line in self.lines)
 
 
 def parse_settlement(fields: Settlement | Mapping[str, Any]) -> Settlement:

@@ -7,6 +7,7 @@ from sendledger.core.identity import message_id
 from sendledger.delivery import stories
 from sendledger.ledger import records
 from sendledger.receipts import Receipts, Settlement
+from sendledger.receipts.preparing import KEY_PREFIX
 from sendledger.web.enqueueing import Wait, enqueue
 from sendledger.web.problems import documented
 from sendledger.web.routing import Term, Wired, protected
@@ -32,9 +33,9 @@ async def send_receipt(
 def get_receipt(wiring: Wired, id: Term) -> Message:
     """By the settlement's `event_id`, or by the message's `id`."""
     database = wiring.parts.database
-    ids = [message_id(database.open(), f"receipt/{id}"), id]
+    ids = [message_id(database.open(), KEY_PREFIX + id), id]
     with database.read() as tx:
-        found = [each for each in records.by_ids(tx, ids) if each.key.startswith("receipt/")]
+        found = [each for each in records.by_ids(tx, ids) if each.key.startswith(KEY_PREFIX)]
         if not found:
             raise NotFound("No receipt has this event id or message id.")
         return Message.of(stories.tell_in_full(tx, found)[0])
