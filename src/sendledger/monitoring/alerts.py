@@ -59,7 +59,7 @@ class _Watcher:
             conditions = list(holding(read(tx, self._reports), self._settings))
         with parts.database.write() as tx:
             turned_on = self._take_turn(tx)
-            for notice in (*_changes(tx, conditions), *_summaries(tx, turned_on)):
+            for notice in (*_changes(tx, conditions), *_finished_runs(tx, turned_on)):
                 post(tx, parts, self._settings, notice)
 
     def _take_turn(self, tx: Transaction) -> float:
@@ -89,7 +89,7 @@ def _about(incident: Incident, change: str, title: str, text: str) -> Notice:
     return Notice(f"{incident.id}:{change}", f"incident.{change}", title, text, {"incident": facts})
 
 
-def _summaries(tx: Transaction, turned_on: float) -> Iterator[Notice]:
+def _finished_runs(tx: Transaction, turned_on: float) -> Iterator[Notice]:
     ids = incidents.runs_to_summarize(tx, turned_on, open_since=tx.now - 7 * DAY)
     for id, states in counts.by_run(tx, ids).items() if ids else ():
         run = runs.get(tx, id)

@@ -31,6 +31,7 @@ from sendledger.recovery.settings import Method
 MAX_ADDRESS_LENGTH = 320
 #: NIST's limit on failures in a row. Past it, only a link resets the account.
 MAX_CODE_FAILURES = 100
+RESETS_ARE_OFF = "Password resets are off. Add [reset], with `link` and `accounts`."
 
 T = TypeVar("T")
 
@@ -119,7 +120,7 @@ class Resets:
     @property
     def _flow(self) -> Flow:
         if self._configured is None:
-            raise SettingsError("Password resets are off. Add [reset], with `link` and `accounts`.")
+            raise SettingsError(RESETS_ARE_OFF)
         return self._configured
 
     def _count_client(self, tx: Transaction, doing: str, client_ip: str | None) -> None:

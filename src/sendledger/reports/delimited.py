@@ -28,8 +28,7 @@ class Row(NamedTuple):
 
 def parse_rows(name: str, data: bytes, is_header: Callable[[str], bool]) -> list[Row]:
     """Every row that is not blank, its cells without surrounding spaces."""
-    is_workbook = data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
-    if is_workbook or "\0" in (text := decode(data)):
+    if "\0" in (text := decode(data)):
         raise InputError(f"{name} is not a CSV or TSV file. Save it as CSV (UTF-8).")
     # DOS programs end a file with Ctrl-Z. The blank line exposes a quote left open at the end.
     text = text.removesuffix("\x1a") + "\n\n"

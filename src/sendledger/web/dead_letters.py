@@ -88,7 +88,7 @@ def list_dead_letters(wiring: Wired, page: Annotated[Page, Query()]) -> DeadLett
     """Dead letters and unknown messages, the oldest first."""
     filter, end = page.for_ledger("dead", "unknown"), page.offset + page.limit
     with wiring.parts.database.read() as tx:
-        found = stories.tell_in_full(tx, records.matching(tx, filter, end)[page.offset :])
+        found = stories.tell_in_full(tx, records.matching(tx, filter, page.limit, page.offset))
         total = records.count_matching(tx, filter)
     return DeadLetters(
         dead_letters=[Message.of(story) for story in found],

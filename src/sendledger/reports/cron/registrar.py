@@ -80,7 +80,7 @@ class Registrar:
             if job is not kept:
                 await self._client.delete(job.id)
         if not kept:
-            id = await self._client.create(self.job_name(wanted), wanted)
+            id = await self._client.create(self._job_name(wanted), wanted)
             if standing.state == "paused":
                 await self._client.steer(id, "pause")
         self._note(operator, "register", standing.report)
@@ -101,7 +101,7 @@ class Registrar:
             await self._client.delete(job.id)
         self._note(operator, "remove", standing.report)
 
-    def job_name(self, wanted: Wanted) -> str:
+    def _job_name(self, wanted: Wanted) -> str:
         return f"{self._prefix}{wanted.report}-{wanted.fingerprint}"
 
     @cached_property

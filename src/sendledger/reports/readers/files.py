@@ -6,12 +6,11 @@ import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
-from xlrd import colname  # type: ignore[import-untyped]
-
 from sendledger.content.files import read_bytes
 from sendledger.core.errors import InputError
 from sendledger.core.text import suggestion
 from sendledger.reports.delimited import MAX_BYTES, Row, parse_rows
+from sendledger.reports.headers import column_label
 from sendledger.reports.readers.cells import Broken, check_unpacked
 from sendledger.reports.readers.excel import Sheets, read_xls, read_xlsx
 from sendledger.reports.readers.ods import read_ods
@@ -115,6 +114,6 @@ def _refuse_broken_cells(name: str, rows: list[Row], is_header: Callable[[str], 
         for index, cell in enumerate(cells):
             if isinstance(cell, Broken):
                 raise InputError(
-                    f"{name}, row {number}, column {colname(index)}: The cell holds {cell}. "
+                    f"{name}, row {number}, column {column_label(index)}: The cell holds {cell}. "
                     "Open the file in a spreadsheet, correct any error, and save it again."
                 )

@@ -5,6 +5,7 @@ from collections import Counter
 from datetime import UTC, datetime, timedelta
 from typing import Literal, NamedTuple
 
+from sendledger.core.fields import DAY, HOUR
 from sendledger.ledger import tallies
 from sendledger.ledger.transaction import Transaction
 
@@ -30,7 +31,7 @@ def sends(tx: Transaction, span: Span) -> Chart:
 
 
 def _hours(tx: Transaction) -> list[Bar]:
-    hours = [(int(tx.now // 3600) - back) * 3600 for back in reversed(range(24))]
+    hours = [(int(tx.now // HOUR) - back) * int(HOUR) for back in reversed(range(24))]
     sent = tallies.sent(tx, "hour", since=hours[0])
     return [Bar(f"{_local(hour):%H:%M}", sent[hour,]) for hour in hours]
 
@@ -38,7 +39,7 @@ def _hours(tx: Transaction) -> list[Bar]:
 def _days(tx: Transaction) -> list[Bar]:
     days = [_local(tx.now).date() - timedelta(back) for back in reversed(range(30))]
     sent: Counter[object] = Counter()
-    for (hour,), total in tallies.sent(tx, "hour", since=tx.now - 31 * 86400).items():
+    for (hour,), total in tallies.sent(tx, "hour", since=tx.now - 31 * DAY).items():
         sent[_local(hour).date()] += total
     return [Bar(f"{day.day} {day:%b}", sent[day]) for day in days]
 

@@ -14,7 +14,7 @@ from sendledger.web.console.pages import redirect, render
 from sendledger.web.routing import Term, Wired
 from sendledger.wiring import Wiring
 
-PAGE = 50
+PER_PAGE = 50
 _DONE = {"approve": "approved", "pause": "paused", "resume": "resumed", "cancel": "cancelled"}
 
 RunId = Annotated[int, Path(ge=1, lt=2**31)]
@@ -30,16 +30,16 @@ def runs_page(
     page: Annotated[int, Query(ge=1, le=10_000)] = 1,
 ) -> Response:
     with wiring.parts.database.read() as tx:
-        found = runs.find(tx, report, limit=page * PAGE + 1)[(page - 1) * PAGE :]
-        states = counts.by_run(tx, [run.id for run in found[:PAGE]])
+        found = runs.find(tx, report, limit=page * PER_PAGE + 1)[(page - 1) * PER_PAGE :]
+        states = counts.by_run(tx, [run.id for run in found[:PER_PAGE]])
     return render(
         request,
         "runs.html",
-        runs=[(run, states[run.id]) for run in found[:PAGE]],
+        runs=[(run, states[run.id]) for run in found[:PER_PAGE]],
         reports=list(wiring.reports.settings),
         report=report,
         page=page,
-        has_more=len(found) > PAGE,
+        has_more=len(found) > PER_PAGE,
     )
 
 

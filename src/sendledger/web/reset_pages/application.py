@@ -20,6 +20,7 @@ from sendledger.core.errors import (
     TooManyRequests,
 )
 from sendledger.logs import describe, log
+from sendledger.recovery.resets import RESETS_ARE_OFF
 from sendledger.web import clients
 from sendledger.web.limits import SMALL_BODY, LimitedRequest
 from sendledger.web.log_filter import hide_tokens
@@ -53,7 +54,7 @@ def make_pages(
 ) -> Starlette:
     settings = wiring.settings.reset
     if settings is None:
-        raise SettingsError("Password resets are off. Add [reset], with `link` and `accounts`.")
+        raise SettingsError(RESETS_ARE_OFF)
     link = urlsplit(settings.link)
     if parse_qs(link.query).get("token") != ["{token}"]:
         raise SettingsError("For these pages, `reset.link` must be their URL plus ?token={token}.")
