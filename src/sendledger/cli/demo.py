@@ -11,7 +11,7 @@ from sendledger.cli.options import DEFAULT_WAIT, Date
 from sendledger.cli.output import say, suggest
 
 if TYPE_CHECKING:
-    from sendledger.cli.summary import Summary
+    from sendledger.cli.recap import Recap
 
 
 def demo(
@@ -35,7 +35,7 @@ def demo(
     import tomllib
 
     from sendledger.cli import demo_folder
-    from sendledger.cli.summary import carry_out
+    from sendledger.cli.recap import carry_out
     from sendledger.settings import ENV_PREFIX, parse_settings
     from sendledger.wiring import Wiring
 
@@ -51,21 +51,21 @@ def demo(
         f"refuse {demo_folder.REFUSED} addresses. No mail leaves this machine."
     )
     say()
-    summary = carry_out(invocation, REPORT, date, DEFAULT_WAIT)
-    summary.show()
+    recap = carry_out(invocation, REPORT, date, DEFAULT_WAIT)
+    recap.show()
     if serve:
         from sendledger.cli.demo_console import serve_console
 
         serve_console(invocation, values, folder)
         return DONE
-    _things_to_try(invocation, summary)
-    return NEEDS_A_PERSON if summary.reasons else DONE
+    _things_to_try(invocation, recap)
+    return NEEDS_A_PERSON if recap.reasons else DONE
 
 
-def _things_to_try(invocation: Invocation, summary: "Summary") -> None:
+def _things_to_try(invocation: Invocation, recap: "Recap") -> None:
     from sendledger.cli.demo_folder import REFUSED_DOMAIN
 
-    if dead := summary.dead:
+    if dead := recap.dead:
         fixed = dead.recipient.replace(REFUSED_DOMAIN, "example.com")
         suggest("See the dead letters, and why:", invocation.command("dead-letters"))
         suggest(
@@ -75,7 +75,7 @@ def _things_to_try(invocation: Invocation, summary: "Summary") -> None:
             invocation.command("trace", dead.id),
         )
     suggest("See it all in the console:", Invocation().command("demo", "--serve"))
-    if summary.sent_before:
+    if recap.sent_before:
         suggest("Start over:", Invocation().command("demo", "--fresh"))
     else:
         say("Run the demo again: the same date sends nothing.")

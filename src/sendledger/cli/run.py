@@ -25,7 +25,7 @@ def run(
     The date is today in the report's time zone, unless given. Running a date again goes on with
     the same run, and sends nothing twice.
     """
-    from sendledger.cli.summary import carry_out
+    from sendledger.cli.recap import carry_out
 
     if correct:
         reports = invocation.wiring.reports
@@ -33,7 +33,7 @@ def run(
         date = parse_period(
             reports.correct(report, period, invocation.operator(operator).name).period
         )
-    summary = carry_out(invocation, report, date, None if no_send else wait)
-    summary.show()
-    summary.suggest_commands(invocation)
-    return NEEDS_A_PERSON if summary.needs_a_person else DONE
+    recap = carry_out(invocation, report, date, None if no_send else wait)
+    recap.show()
+    recap.suggest_commands(invocation)
+    return NEEDS_A_PERSON if recap.needs_a_person else DONE

@@ -64,7 +64,7 @@ def catch_up(
     json: Json = False,
 ) -> int:
     """List scheduled runs that did not happen; with --date or --all, run them."""
-    from sendledger.cli.summary import carry_out
+    from sendledger.cli.recap import carry_out
     from sendledger.reports.scheduler import Scheduler
 
     reports = invocation.wiring.reports
@@ -86,10 +86,10 @@ def catch_up(
         reports.catch_up(tick, acting.name, skip=skip)
         if not skip:
             period = parse_period(tick.period)
-            summary = carry_out(invocation, tick.report, period, None if no_send else wait)
-            summary.show()
-            summary.suggest_commands(invocation)
-            code = NEEDS_A_PERSON if summary.needs_a_person else code
+            recap = carry_out(invocation, tick.report, period, None if no_send else wait)
+            recap.show()
+            recap.suggest_commands(invocation)
+            code = NEEDS_A_PERSON if recap.needs_a_person else code
     say(f"{'Skipped' if skip else 'Caught up'} {count(len(chosen), 'run')}.")
     return code
 

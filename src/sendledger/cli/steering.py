@@ -138,7 +138,7 @@ def _steer(
     target: str,
     date: datetime.date | None,
 ) -> int:
-    from sendledger.cli.summary import suggest_release
+    from sendledger.cli.recap import suggest_release
     from sendledger.ledger import counts
     from sendledger.ledger.claims import Scope
 

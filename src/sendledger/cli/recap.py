@@ -29,7 +29,7 @@ _OTHER_STATES: dict[State, str] = {
 
 
 @dataclass(frozen=True)
-class Summary:
+class Recap:
     run: Run
     states: dict[State, int]
     sent_before: int
@@ -101,7 +101,7 @@ def _show_summaries(tally: summaries.Tally) -> None:
 
 def carry_out(
     invocation: Invocation, report: str, date: datetime.date | None, wait: float | None
-) -> Summary:
+) -> Recap:
     """Build the run and, unless `wait` is None, send it."""
     reports, database = invocation.wiring.reports, invocation.wiring.parts.database
     reports.report(report)
@@ -121,7 +121,7 @@ def carry_out(
             filter = Filter(states=(state,), report=run.report, period=run.period)
             return next(iter(records.matching(tx, filter, 1)), None)
 
-        return Summary(
+        return Recap(
             run=runs.get(tx, run.id),
             states=counts.by_state(tx, scope),
             sent_before=before,
