@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from sendledger.core.account import Account, Accounts
+from sendledger.core.account import Account
 from sendledger.core.errors import (
     AccountsUnavailable,
     InputError,
@@ -20,13 +20,16 @@ from sendledger.core.errors import (
     WrongDatabase,
 )
 from sendledger.core.evidence import Evidence, Webhook
+from sendledger.core.finding import Finding
 from sendledger.core.outcome import (
     Absent,
     Accepted,
     AccountProblem,
     Found,
     NoAnswer,
+    Outcome,
     RateLimited,
+    Refusal,
     Rejected,
     Temporary,
     Unknown,
@@ -34,7 +37,17 @@ from sendledger.core.outcome import (
 
 if TYPE_CHECKING:
     from sendledger.app import SendLedger
-    from sendledger.core.message import Attachment, Email, Outgoing, Reference, Sms
+    from sendledger.core.address import Address
+    from sendledger.core.message import (
+        Attachment,
+        Email,
+        EmailContent,
+        Outgoing,
+        Reference,
+        Sms,
+        SmsContent,
+    )
+    from sendledger.delivery.preparing import Options
     from sendledger.ledger.intake import Enqueued
     from sendledger.providers.base import Provider, ProviderSettings
     from sendledger.receipts import Line, Settlement, Shipment
@@ -44,12 +57,14 @@ __all__ = [
     "Accepted",
     "Account",
     "AccountProblem",
-    "Accounts",
     "AccountsUnavailable",
+    "Address",
     "Attachment",
     "Email",
+    "EmailContent",
     "Enqueued",
     "Evidence",
+    "Finding",
     "Found",
     "InputError",
     "InvalidAddress",
@@ -60,11 +75,14 @@ __all__ = [
     "Line",
     "NoAnswer",
     "NotFound",
+    "Options",
+    "Outcome",
     "Outgoing",
     "Provider",
     "ProviderSettings",
     "RateLimited",
     "Reference",
+    "Refusal",
     "Rejected",
     "SendLedger",
     "SendLedgerError",
@@ -72,6 +90,7 @@ __all__ = [
     "Settlement",
     "Shipment",
     "Sms",
+    "SmsContent",
     "Temporary",
     "TooManyRequests",
     "Unknown",
@@ -83,8 +102,11 @@ __all__ = [
 # These bring in the heavy libraries, which `sendledger --help` should not wait for.
 _LAZY = {
     "SendLedger": "app",
+    "Address": "core.address",
     "Enqueued": "ledger.intake",
-    **dict.fromkeys(("Attachment", "Email", "Outgoing", "Reference", "Sms"), "core.message"),
+    "Options": "delivery.preparing",
+    **dict.fromkeys(("Attachment", "Email", "Sms"), "core.message"),
+    **dict.fromkeys(("EmailContent", "Outgoing", "Reference", "SmsContent"), "core.message"),
     **dict.fromkeys(("Provider", "ProviderSettings"), "providers.base"),
     **dict.fromkeys(("Line", "Settlement", "Shipment"), "receipts"),
 }

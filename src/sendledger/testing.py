@@ -102,8 +102,8 @@ class TestLedger(SendLedger):
         **settings: Any,
     ) -> None:
         self.provider = provider or ScriptedProvider()
-        self.sms_provider: ScriptedProvider = _ScriptedSms("scripted-sms")
-        self.sms_provider.sent = self.provider.sent
+        sms = _ScriptedSms("scripted-sms")
+        sms.sent = self.provider.sent
         self._clock = Clock()
         self._scratch = tempfile.TemporaryDirectory(prefix="sendledger-")
         settings.setdefault("database", f"sqlite:///{self._scratch.name}/ledger.db")
@@ -112,7 +112,7 @@ class TestLedger(SendLedger):
             loaded, folder = load_settings(Path(config), settings)
         else:
             loaded, folder = parse_settings(settings, Path.cwd()), Path.cwd()
-        providers = {each.name: each for each in (self.provider, self.sms_provider)}
+        providers = {each.name: each for each in (self.provider, sms)}
         super().__init__(Wiring(loaded, folder, clock=self._clock, providers=providers))
         self._wiring.check_workers_at = math.inf  # Tests drain by hand.
 

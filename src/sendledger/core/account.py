@@ -1,8 +1,7 @@
 """An account, as the application describes it to the forgot-password flow."""
 
-from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 
 @dataclass(frozen=True, slots=True)
@@ -11,11 +10,3 @@ class Account:
     email: str = field(repr=False)
     phone: str | None = field(default=None, repr=False)  # One that its owner has confirmed.
     eligible: bool = True  # False for one that has no password to reset, or is disabled.
-
-
-Matches = Account | Sequence[Account] | None
-
-
-class Accounts(Protocol):
-    def find(self, address: str) -> Matches | Awaitable[Matches]:
-        """`address` is trimmed and in lower case. Raise if you cannot tell; it is tried again."""
