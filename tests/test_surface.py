@@ -1,0 +1,18 @@
+from pathlib import Path
+
+from tests.support.surface import surface
+
+LIST = Path(__file__).with_name("surface.txt")
+
+
+def test_the_public_surface_is_exactly_what_is_listed():
+    lines = LIST.read_text(encoding="utf-8").splitlines()
+    listed, found = {line for line in lines if line and not line.startswith("#")}, surface()
+    changes = {
+        "Gone or changed, which breaks users. Bring these back": listed - found,
+        f"New, and kept for good once released. Hide these, or list them in tests/{LIST.name}": (
+            found - listed
+        ),
+    }
+    problems = ["\n  ".join([f"{what}:", *sorted(each)]) for what, each in changes.items() if each]
+    assert not problems, "\n".join(problems)
