@@ -1,3 +1,4 @@
+import json
 import re
 
 from sendledger import Email, SendLedger
@@ -77,6 +78,18 @@ def test_trace_is_one_timeline_across_a_redrive(cli, server):
     assert re.search(r"(?s)enqueued.*1: rejected.*redrive by ops.*2: accepted.*The body", told)
     assert "No message" in cli("trace", "nothing").stdout
     assert cli.json("trace", "nothing") == []
+
+
+def test_trace_says_when_it_stops_short_of_all_the_matches(cli):
+    mail, email = SendLedger.from_config(), Email(to="a@example.com", subject="s", text="t")
+    mail.enqueue_many({f"k{n}": email for n in range(49)})
+    assert "may be older" not in cli("trace", "a@example.com").stderr
+
+    mail.enqueue_many({"k49": email, "k50": email})
+    assert "50 newest matches, so there may be older" in cli("trace", "a@example.com").stderr
+    as_json = cli("trace", "a@example.com", "--json")
+    assert len(json.loads(as_json.stdout)) == 50
+    assert "may be older" in as_json.stderr
 
 
 def test_other_peoples_text_cannot_drive_the_terminal(cli, server):

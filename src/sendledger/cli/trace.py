@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from sendledger.ledger.records import Message
     from sendledger.recovery.audit import Audit
 
+_MOST = 50  # Where a search stops, for messages and for reset requests.
+
 
 def trace(
     invocation: Invocation,
@@ -45,6 +47,11 @@ def trace(
             note(f"Not refreshed: {why}")
         found, audits = tracing.search(parts, term)
     copies = [_copy(invocation, story.message) if content else None for story in found]
+    if max(len(found), len(audits)) >= _MOST:
+        note(
+            f"A search stops at the {_MOST} newest matches, so there may be older ones. "
+            "Trace one of those by its id or key."
+        )
     if json:
         requests = {audit.request.message_id: audit.as_json() for audit in audits}
         print_json(
@@ -62,7 +69,7 @@ def trace(
     for audit in reversed(audits):
         _tell_request(audit)
     if len(found) > 1:
-        note(f"The {len(found)} newest matches, oldest first.")
+        note(f"{len(found)} matches, oldest first.")
     for story, copy in reversed(list(zip(found, copies, strict=True))):
         _tell(story)
         if content:
