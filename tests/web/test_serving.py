@@ -46,6 +46,12 @@ def test_fifty_posts_of_one_key_make_one_message_and_sigterm_lets_it_finish(data
             assert vendor.copies() == {"buyer@example.com": 1}
 
 
+def test_the_root_leads_to_the_console(server):
+    for path in ("/", "/console/"):
+        answer = server.get(path, key=None, allow_redirects=False)
+        assert (answer.status_code, answer.headers["location"]) == (303, "/console")
+
+
 def test_health_fails_while_the_worker_is_stuck_though_the_ledger_can_be_read(sqlite_url, tmp_path):
     with (
         Project(tmp_path, sqlite_url, delivery={"lease": 2}) as project,
@@ -97,6 +103,8 @@ def test_the_api_works_under_a_prefix_with_the_apps_lifespan(
             assert client.get(sent.headers["location"], key=None).status_code == 401
             document = client.get("/mail/openapi.json", headers={"X-Forwarded-For": "192.0.2.9"})
             assert document.json()["servers"] == [{"url": "/mail"}]
+            root = client.get("/mail/", key=None, allow_redirects=False)
+            assert root.headers["location"] == "/mail/console"
         finally:
             host.should_exit = True
     assert "192.0.2.9" in caplog.text  # The client, as the trusted proxy gave it.

@@ -13,10 +13,10 @@ from sendledger.web.console.sessions import PREFIX
 
 _FILES = {file.name: file for file in Path(__file__).with_name("static").iterdir()}
 
-_open = APIRouter(prefix=PREFIX, include_in_schema=False)
+_open = APIRouter(include_in_schema=False)
 
 
-@_open.get("/static/{name}")
+@_open.get(PREFIX + "/static/{name}")
 async def static_file(name: str) -> Response:
     if name not in _FILES:
         raise HTTPException(404, "The console has no such file.")
@@ -24,7 +24,8 @@ async def static_file(name: str) -> Response:
 
 
 @_open.get("/")
-async def with_slash(request: Request) -> Response:
+@_open.get(PREFIX + "/")
+async def to_overview(request: Request) -> Response:
     return redirect(request, "")
 
 
