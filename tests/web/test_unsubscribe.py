@@ -8,8 +8,9 @@ import uvicorn
 from fastapi import FastAPI
 from playwright.sync_api import expect
 
+from sendledger import SendLedger
+from sendledger.contrib.asgi import create_app
 from sendledger.reports.unsubscribe import link_for
-from sendledger.web.application import make_app
 from tests.support.browser import browser  # noqa: F401
 from tests.support.messages import SECRET
 from tests.support.plans import write_files
@@ -86,7 +87,7 @@ def mounted(project, caplog):
     """A client of an app that mounts ours under a prefix, and keeps uvicorn's access log."""
     caplog.set_level(logging.INFO, "uvicorn.access")
     host, port = FastAPI(), free_port()
-    host.mount("/mail", make_app(project.wiring))
+    host.mount("/mail", create_app(SendLedger(project.wiring)))
     server = uvicorn.Server(uvicorn.Config(host, port=port, log_config=None, ws="none"))
     thread = threading.Thread(target=server.run, daemon=True)
     thread.start()
