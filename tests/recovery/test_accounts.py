@@ -21,3 +21,9 @@ def test_a_look_up_that_hangs_does_not_hold_its_caller_past_the_timeout(tmp_path
         asyncio.run(directory.find("user0@example.com"))
     assert not ended.is_set()
     released.set()
+
+
+def test_a_module_that_is_missing_is_named(tmp_path):
+    directory = Directory(ResetSettings(link=LINK, accounts="no_such_app:find"), tmp_path)
+    with pytest.raises(AccountsUnavailable, match=r"No module named 'no_such_app'.*PYTHONPATH"):
+        asyncio.run(directory.find("user0@example.com"))

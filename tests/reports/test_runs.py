@@ -63,6 +63,21 @@ def test_a_late_template_error_sends_nothing_and_the_mended_template_is_used_for
     assert [each.text.strip() for each in mail.sent] == ["New"] * 10
 
 
+def test_a_cancel_outlives_the_build_that_failed(office, monkeypatch):
+    monkeypatch.setattr("sendledger.reports.build.BATCH", 2)
+    office.rows(*(f"{n},owner{n}@example.com,U{n}" for n in range(1, 6)))
+    mail, _ = office.open()
+    office.template("Old {% if first.owner == '5' %}{{ first.unti }}{% endif %}")
+    with pytest.raises(InputError):
+        mail.run_report("daily", DAY)
+    operator(mail).cancel([mail.trace("owner2@example.com")["id"]])
+    office.template("New")
+    mail.run_report("daily", DAY)
+    mail.drain()
+    assert states(mail) == {"sent": 4, "cancelled": 1}
+    assert mail.trace("owner2@example.com")["state"] == "cancelled"
+
+
 def test_a_bad_address_is_one_dead_letter_with_its_row(office):
     office.rows("1,a@example.com,U1", "2,not-an-address,U2", "3,,U3")
     mail, _ = office.open()

@@ -131,6 +131,8 @@ async def _within_time(provider: AnyProvider, asking: Awaitable[T]) -> T | NoAns
 
 
 def _sms(parts: Parts, question: Question) -> SmsContent | None:
+    if parts.redirect_to:  # An SMS cannot be diverted, so it is not opened.
+        return None
     if not question.sms or question.sealed_with not in (None, *parts.keyring.key_ids):
         return None
     content = open_content(parts, question.sms, question.sealed_with is not None)

@@ -10,7 +10,7 @@ from sendledger.ledger import intake
 from sendledger.ledger.dialects import insert
 from sendledger.ledger.intake import NewMessage
 from sendledger.ledger.sweeps import BATCH
-from sendledger.ledger.tables import contents, ledger, messages, plans, recipients, runs
+from sendledger.ledger.tables import actions, contents, ledger, messages, plans, recipients, runs
 from sendledger.ledger.transaction import Transaction
 
 r = runs.c
@@ -215,12 +215,15 @@ def fail(tx: Transaction, run: Run, error: str, retry_in: float) -> None:
 def discard_failed_build(tx: Transaction, run_id: int) -> int:
     """Delete a batch of what a failed build left; none of it was ever released.
 
+    A message that an operator cancelled stays, or the next build would bring it back.
     When nothing is left, the plan is unpinned, so that mended files can take its place.
     """
     if not get(tx, run_id, lock=True).error:
         return 0
-    left = select(messages.c.seq).where(messages.c.run_id == run_id).limit(BATCH)
-    seqs = tx.execute(left).scalars().all()
+    left = (messages.c.run_id == run_id, messages.c.cancelled_at.is_(None))
+    seqs = tx.execute(select(messages.c.seq).where(*left).limit(BATCH)).scalars().all()
+    # SQLite gives a deleted row's number to the next.
+    tx.execute(actions.update().where(actions.c.seq.in_(seqs)).values(seq=None))
     for table in (messages, contents, recipients):
         tx.execute(table.delete().where(table.c.seq.in_(seqs)))
     if not seqs:

@@ -64,7 +64,13 @@ class Directory:
     def _function(self) -> Callable[[str], object]:
         """Imported on first use, since the application's module is likely to import ours."""
         source: Any = self._source
-        source = pkgutil.resolve_name(source) if isinstance(source, str) else source
+        try:
+            source = pkgutil.resolve_name(source) if isinstance(source, str) else source
+        except (ImportError, AttributeError) as error:
+            raise AccountsUnavailable(
+                f"`reset.accounts`: {source} cannot be imported: {error}. Install the module, or "
+                "put its folder in PYTHONPATH."
+            ) from None
         function: Callable[[str], object] = getattr(source, "find", source)
         return function
 

@@ -48,12 +48,12 @@ def add_task(app: Celery, deliver: Callable[[Sequence[str]], object]) -> None:
 
     def task(parcel: Any) -> None:
         if (ids := ids_in(parcel)) is None:
-            log.warning("parcel_unreadable")
+            log.warning("not_a_parcel", note="A task is not ours, and is refused.")
             raise Reject("It is not a list of ids.", requeue=False)
         try:
             deliver(ids)
         except Exception as error:
-            log.error("parcel_failed", error=describe(error))
+            log.warning("parcel_not_delivered", error=describe(error))
             raise Reject("The ledger has not committed.", requeue=True) from None
 
     app.task(
