@@ -39,7 +39,8 @@ def outgoing(parts: Parts, claim: Claim) -> Outgoing[Any] | Rejected:
     except Exception as error:
         return Rejected(f"Its stored content cannot be read: {describe(error)}", "invalid_message")
     key = idempotency_key(claim.id, claim.revision)
-    return Outgoing(claim.id, key, content, claim.created_at, claim.sealed, claim.facts.expires_at)
+    sealed = bool(claim.sealed)  # SQLite gives 0 or 1, and an adapter may put it in JSON.
+    return Outgoing(claim.id, key, content, claim.created_at, sealed, claim.facts.expires_at)
 
 
 def noting_diversion(parts: Parts, outcome: Outcome) -> Outcome:

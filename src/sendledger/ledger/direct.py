@@ -19,6 +19,9 @@ from sqlalchemy.dialects.postgresql import psycopg as postgresql
 Rows = list[Any]
 
 _SUCCEEDED = (1, 2)  # PGRES_COMMAND_OK and PGRES_TUPLES_OK.
+#: Only a new connection mends these: an error of libpq's own, which has no SQLSTATE, and a prepared
+#: statement that is gone, whose name is taken, or whose columns a migration has changed.
+_NEEDS_NEW_CONNECTION = (None, "26000", "42P05", "0A000")
 
 
 class _Compiled(NamedTuple):
@@ -79,8 +82,7 @@ def _on_postgres(connection: Connection, sql: str, values: list[Any] | None) -> 
     try:
         result = _call(driver, _prepared(connection, driver), sql, values)
     except psycopg.Error as error:
-        # An error of libpq's own has no SQLSTATE.
-        if is_lost := driver.closed or error.sqlstate is None:
+        if is_lost := driver.closed or error.sqlstate in _NEEDS_NEW_CONNECTION:
             connection.invalidate()
         raise exc.DBAPIError.instance(
             sql, None, error, psycopg.Error, connection_invalidated=is_lost
@@ -104,7 +106,12 @@ def _prepared(connection: Connection, driver: Any) -> dict[str, bytes] | None:
 def _call(driver: Any, names: dict[str, bytes] | None, sql: str, values: list[Any] | None) -> Any:
     libpq = driver.pgconn
     if values is None:
-        return _checked(libpq.exec_(sql.encode()))
+        result = _checked(libpq.exec_(sql.encode()))
+        if result.command_status == b"ROLLBACK":  # How COMMIT "succeeds" after an error.
+            from psycopg.errors import InFailedSqlTransaction
+
+            raise InFailedSqlTransaction("the transaction was rolled back after an error")
+        return result
     texts = [None if value is None else str(value).encode() for value in values]
     if names is None:
         return _checked(libpq.exec_params(sql.encode(), texts, result_format=1))
