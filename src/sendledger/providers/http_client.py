@@ -1,8 +1,10 @@
 """One HTTP call to a vendor, never repeated, and what its failure means."""
 
+import json
 import os
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from typing import Any, ClassVar, Self
@@ -78,10 +80,7 @@ class Reply:
     json: dict[str, Any] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
-        try:
-            value = orjson.loads(self.body)
-        except ValueError:
-            value = None
+        value = _parsed(self.body)
         self.json = value if isinstance(value, dict) else {}
 
     @property
@@ -184,6 +183,16 @@ class HttpClient:
         session, self._session = self._session, None
         if session:
             await session.close()
+
+
+def _parsed(body: bytes) -> object:
+    """orjson refuses half a surrogate pair, as in an echo that a vendor has cut short."""
+    try:
+        return orjson.loads(body)
+    except ValueError:
+        with suppress(ValueError, RecursionError):
+            return body and json.loads(body)
+    return None
 
 
 def _http_date(text: str) -> float | None:
