@@ -231,7 +231,8 @@ async def test_opting_out_of_tls_skips_starttls(smtp):
     assert "Must issue a STARTTLS" in (await provider.send(outgoing())).detail
 
 
-def test_a_closed_provider_works_on_another_event_loop():
+@pytest.mark.parametrize("tls", ["starttls", "implicit"])
+def test_a_closed_provider_works_on_another_event_loop(tls):
     uvloop = pytest.importorskip("uvloop")
 
     async def send(message):
@@ -240,13 +241,15 @@ def test_a_closed_provider_works_on_another_event_loop():
         finally:
             await provider.close()
 
-    with SmtpServer(tls="starttls") as server:
+    with SmtpServer(tls=tls) as server:
         provider = SmtpProvider("main", SmtpSettings(url=server.url, ca_file=server.ca_file))
         for loop in (asyncio.SelectorEventLoop, uvloop.new_event_loop):
             with asyncio.Runner(loop_factory=loop) as runner:
                 assert isinstance(runner.run(send(large(600_000))), Accepted)
                 server.script("body", HANG_UP)
                 assert isinstance(runner.run(send(large())), Temporary)
+                server.script("dot", "421 4.3.2 Shutting down")
+                assert isinstance(runner.run(send(outgoing())), Temporary)
 
 
 async def test_no_body_follows_a_pipelined_data_that_was_taken_without_a_recipient():
@@ -269,3 +272,33 @@ async def test_no_body_follows_a_pipelined_data_that_was_taken_without_a_recipie
         await async_wait_until(lambda: after_data)
         await provider.close()
     assert after_data[0] == b""
+
+
+async def test_a_server_that_half_closes_during_the_body_is_not_waited_for():
+    finished = asyncio.Event()
+
+    async def serve(reader, writer):
+        for reply in (b"220 mail.example.com", b"250 Hello", b"250 OK", b"250 OK", b"354 Go on"):
+            writer.write(reply + b"\r\n")
+            await reader.readline()
+        await asyncio.sleep(0.3)  # It reads no more, so the sender's buffers fill.
+        writer.write_eof()
+        await finished.wait()
+        writer.close()
+
+    async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
+        url = f"smtp://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        provider = SmtpProvider("main", SmtpSettings(url=url, timeout=4, final_reply_timeout=4))
+        outcome = await provider.send(large())
+        finished.set()
+        await provider.close()
+    assert kind(outcome) == (Temporary, "unreachable")
+    assert "closed the connection" in outcome.detail
+
+
+async def test_a_reply_too_many_is_never_taken_for_the_next_messages(smtp):
+    server, provider = smtp()
+    server.script("dot", "250 Ok: queued as FIRST01\r\n250 Ok: queued as EXTRA01")
+    assert (await provider.send(outgoing("first@example.com"))).provider_id == "FIRST01"
+    assert (await provider.send(outgoing())).provider_id == "Q0000002"
+    assert server.copies() == {"first@example.com": 1, "noor@example.com": 1}

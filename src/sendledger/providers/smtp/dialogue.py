@@ -66,6 +66,11 @@ class Dialogue(asyncio.Protocol):
                 self._replies.append(SMTPResponse(int(line[:3]), text))
         self._tell()
 
+    def eof_received(self) -> None:
+        """`connection_lost` would wait until the rest of a body had left, which may be never."""
+        self._loss = self._loss or "the server closed the connection"
+        self._tell()
+
     def connection_lost(self, error: Exception | None) -> None:
         self._loss = self._loss or "the connection was lost"
         self._tell()
