@@ -135,7 +135,9 @@ class Worker:
         """
         loop = asyncio.get_running_loop()
         for claim in claims[:BURST]:
-            self._calls[claim] = loop.create_task(self._attempt(claim, lease))
+            call = loop.create_task(self._attempt(claim, lease))
+            if not call.done():  # An application's loop may start tasks eagerly.
+                self._calls[claim] = call
         if len(claims) > BURST:
             loop.call_soon(self._start_calls, claims[BURST:], lease)
 
@@ -208,7 +210,7 @@ class Worker:
                 outcome = await calls.send(self.parts.providers[claim.provider], message)
                 outcome = calls.noting_diversion(self.parts, outcome)
         finally:
-            del self._calls[claim]
+            self._calls.pop(claim, None)
             self._slots.release(claim)
             self._results.append(Result(claim, outcome))
             self._woken.set()
