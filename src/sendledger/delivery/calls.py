@@ -59,7 +59,8 @@ async def send(provider: AnyProvider, message: Outgoing[Any]) -> Outcome:
         if isinstance(outcome, (RateLimited, Temporary)) and outcome.retry_after is not None:
             wait = None if math.isnan(outcome.retry_after) else outcome.retry_after
             outcome = replace(outcome, retry_after=wait and min(max(wait, 0), MAX_RETRY_AFTER))
-        secrets = provider.secrets if outcome.detail else ()
+        has_text = outcome.detail or (isinstance(outcome, Accepted) and outcome.refused)
+        secrets = provider.secrets if has_text else ()
         return scrubbed(outcome, secrets, message.sealed and message.content)
     except TimeoutError:
         return Unknown(f"No reply within {provider.time_limit:g} s.")
