@@ -85,6 +85,7 @@ def drained(mail):
     new = [each for each in mail.sent[start:] if each.to != ["ops@example.com"]]
     sent = {each.to[0].partition("@")[0]: each for each in new}
     assert len(sent) == len(new)
+    assert all(mail.trace(each.id)["state"] == "sent" for each in new)
     return sent
 
 
