@@ -10,7 +10,7 @@ from sendledger.core.errors import InvalidMessage
 from sendledger.core.fields import DAY
 from sendledger.core.identity import idempotency_key
 from sendledger.core.message import Content, Outgoing
-from sendledger.core.outcome import Outcome, RateLimited, Rejected, Temporary, Unknown
+from sendledger.core.outcome import Accepted, Outcome, RateLimited, Rejected, Temporary, Unknown
 from sendledger.delivery.parts import Parts
 from sendledger.delivery.preparing import check_carried, divert
 from sendledger.delivery.scrubbing import scrubbed
