@@ -21,6 +21,7 @@ from sendledger.core.message import Attachment, Content, Outgoing, Reference, Sm
 from sendledger.core.outcome import Absent, Accepted, Found, LookUp, Outcome
 from sendledger.delivery import stories
 from sendledger.delivery.draining import drain
+from sendledger.monitoring.settings import AlertSettings
 from sendledger.providers.base import Provider, ProviderSettings
 from sendledger.settings import load_settings, parse_settings
 from sendledger.wiring import Wiring
@@ -89,7 +90,7 @@ class TestLedger(SendLedger):
     """A `SendLedger` that can send nothing real.
 
     It takes settings as keywords, on top of the file `config` if one is given. Providers are always
-    replaced, and so is the database unless `database` is one of the keywords.
+    replaced. So are the database and the alerts, unless they are among the keywords.
     """
 
     __test__ = False  # Not a class of tests, whatever its name suggests to pytest.
@@ -112,6 +113,8 @@ class TestLedger(SendLedger):
             loaded, folder = load_settings(Path(config), settings)
         else:
             loaded, folder = parse_settings(settings, Path.cwd()), Path.cwd()
+        if "alerts" not in settings:  # The file's webhook is production's.
+            loaded = loaded.model_copy(update={"alerts": AlertSettings()})
         providers = {each.name: each for each in (self.provider, sms)}
         super().__init__(Wiring(loaded, folder, clock=self._clock, providers=providers))
         self._wiring.check_workers_at = math.inf  # Tests drain by hand.

@@ -75,6 +75,17 @@ def test_two_workers_tell_of_an_incident_once_and_again_only_after_it_cleared(ma
     assert first == cleared != second
 
 
+def test_a_test_ledger_keeps_off_the_webhook_in_a_settings_file(make_mail, hook, tmp_path):
+    lines = [f"{name} = {json.dumps(value)}" for name, value in hook.settings.items()]
+    (tmp_path / "sendledger.toml").write_text("\n".join(["[alerts]", *lines]))
+    mail = make_mail(tmp_path / "sendledger.toml")
+    enqueue(mail)
+    check(mail, after="20m")
+    assert hook.calls == []
+    check(make_mail(alerts=hook.settings), after="20m")
+    assert told(hook) == [("incident.opened", "queue_age")]
+
+
 def test_one_retry_raises_nothing(make_mail, hook):
     mail = make_mail(alerts=hook.settings)
     mail.provider.reply_with(Temporary())

@@ -111,12 +111,19 @@ async def _call_back(settings: HttpAccountSettings, address: str) -> list[Accoun
         "POST", settings.url, data=body, headers=headers, allow_redirects=False
     )
     async with request as response:
-        if response.status != 200 or (response.content_length or 0) > _MAX_REPLY:
+        if response.status != 200:
             raise AccountsUnavailable(
                 f"The account callback answered {response.status}. It must answer 200, with "
                 '{"accounts": []} when there is none.'
             )
-        return [_account(each) for each in json.loads(await response.read())["accounts"]]
+        reply = b""
+        async for chunk in response.content.iter_any():
+            if len(reply := reply + chunk) > _MAX_REPLY:
+                raise AccountsUnavailable(
+                    f"The account callback's reply is over {_MAX_REPLY:,} bytes. "
+                    "It must list only the accounts of the one address."
+                )
+        return [_account(each) for each in json.loads(reply)["accounts"]]
 
 
 def _account(row: dict[str, Any]) -> Account:

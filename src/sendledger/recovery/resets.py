@@ -2,7 +2,6 @@
 
 import asyncio
 import hmac
-import ipaddress
 import secrets
 import uuid
 from collections.abc import Coroutine
@@ -16,6 +15,7 @@ from cryptography.fernet import InvalidToken as CannotUnseal
 from sendledger.core.account import Account
 from sendledger.core.errors import InvalidMessage, InvalidToken, SettingsError, TooManyRequests
 from sendledger.core.fields import MAX_DURATION
+from sendledger.core.networks import network_of
 from sendledger.delivery import joining
 from sendledger.delivery.joining import AsyncWithin, Within
 from sendledger.delivery.operator import void_tokens
@@ -197,14 +197,10 @@ def _code_counters(who: str) -> tuple[str, str]:
 
 
 def _network(client_ip: str) -> str:
-    """One IPv6 customer has a whole /64 to choose addresses from."""
     try:
-        ip = ipaddress.ip_address(client_ip.strip())
+        return network_of(client_ip)
     except ValueError:
         raise InvalidMessage("`client_ip` is not an IP address.") from None
-    if isinstance(ip, ipaddress.IPv6Address):
-        return str(ip.ipv4_mapped or ipaddress.IPv6Network((int(ip), 64), strict=False))
-    return str(ip)
 
 
 def _wait_for(work: Coroutine[Any, Any, T]) -> T:

@@ -1,6 +1,5 @@
 """Signing in and out."""
 
-import ipaddress
 import math
 import re
 import secrets
@@ -8,6 +7,7 @@ from typing import Annotated
 
 from fastapi import Form, Request, Response
 
+from sendledger.core.networks import network_of
 from sendledger.core.text import count
 from sendledger.ledger import limits
 from sendledger.logs import log
@@ -79,8 +79,7 @@ def sign_out(request: Request) -> Response:
 
 def _counters(request: Request, name: str) -> dict[str, int]:
     """Names are signed, since people type their password there by mistake."""
-    address = address_of(request)
-    client = ipaddress.ip_network(f"{address}/{64 if ':' in address else 32}", strict=False)
+    client = network_of(address_of(request))
     who = sessions.sign(request, "name", name)[:32]
     return {
         f"console:client:{client}": PER_CLIENT,
