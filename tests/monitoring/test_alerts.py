@@ -79,7 +79,7 @@ def test_a_test_ledger_keeps_off_the_webhook_in_a_settings_file(make_mail, hook,
     lines = [f"{name} = {json.dumps(value)}" for name, value in hook.settings.items()]
     (tmp_path / "sendledger.toml").write_text("\n".join(["[alerts]", *lines]))
     mail = make_mail(tmp_path / "sendledger.toml")
-    enqueue(mail)
+    enqueue(mail, 1)
     check(mail, after="20m")
     assert hook.calls == []
     check(make_mail(alerts=hook.settings), after="20m")
