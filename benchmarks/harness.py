@@ -90,4 +90,4 @@ def show(title: str, columns: Sequence[str], rows: Iterable[Sequence[object]]) -
     for row in rows:
         table.add_row(*map(str, row))
     machine = f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}"
-    Console(width=130, markup=False).print(f"{title} ({machine})", table)
+    Console(width=190, markup=False).print(f"{title} ({machine})", table)

@@ -1,15 +1,20 @@
-"""sendledger, with its defaults but for the provider's URL, rate and concurrency."""
+"""sendledger, with its defaults but for the provider's URL, rate and concurrency.
+
+Its `concurrency` includes the slots kept for urgent mail, so it is 106 for 100 calls in flight.
+"""
 
 import logging
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import count
 from pathlib import Path
 
 from benchmarks.harness import SENDLEDGER, ledger
 from benchmarks.race import BODY, IN_FLIGHT, SENDER, SUBJECT
 from benchmarks.year import unfinished
-from sendledger import Email, SendLedger
+from sendledger import Email, ProviderSettings, SendLedger
+from sendledger.core.health import kept_for_urgent
 from tests.support.brokers import Redis
 
 SETTINGS = """
@@ -56,7 +61,11 @@ def on_ledger(
 ) -> Iterator[Sequence[str]]:
     provider = SMTP if url.startswith("smtp:") else HTTP
     settings = SETTINGS.format(
-        database=database, sender=SENDER, provider=provider, url=url, concurrency=in_flight
+        database=database,
+        sender=SENDER,
+        provider=provider,
+        url=url,
+        concurrency=slots_for(in_flight),
     )
     (folder / "sendledger.toml").write_text(settings + more_settings)
     enqueue(folder, addresses)
@@ -71,6 +80,11 @@ def on_used_ledger(
         raise AssertionError(f"{left} messages of an earlier lap would count towards this one.")
     with on_ledger(database, folder, url, addresses) as command:
         yield command
+
+
+def slots_for(in_flight: int) -> int:
+    share = ProviderSettings.model_fields["urgent_share"].default
+    return next(n for n in count(in_flight) if n - kept_for_urgent(n, share) == in_flight)
 
 
 def enqueue(folder: Path, addresses: Sequence[str]) -> None:

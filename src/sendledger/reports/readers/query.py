@@ -77,7 +77,9 @@ def _from_postgres(url: sa.URL, origin: Query, date: datetime.date, deadline: fl
             connect_args={"connect_timeout": min(10, int(origin.timeout) + 1)},
         )
     except ImportError:
-        raise InputError('PostgreSQL needs its driver: install "sendledger[postgres]".') from None
+        raise InputError(
+            "PostgreSQL needs its driver. Install it with: pip install 'sendledger[postgres]'"
+        ) from None
     with engine.connect() as connection:
         connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
         _limit_time(connection, deadline)
