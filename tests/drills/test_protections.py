@@ -9,12 +9,12 @@ import pytest
 from sendledger.content.stored import unpack
 from sendledger.core.outcome import Rejected, Temporary
 from sendledger.delivery import calls, operator, preparing
+from sendledger.delivery.preparing import Preparer
 from sendledger.ledger import intake, operations, pruning, records, resets, suppressions, tables
 from sendledger.logs import log
 from sendledger.providers.http_client import Reply
 from sendledger.providers.resend.adapter import ResendProvider
 from sendledger.queues.worker import QueueWorker
-from sendledger.receipts import Receipts
 from sendledger.recovery import decisions
 from sendledger.recovery.flow import Flow
 from sendledger.recovery.resets import Resets
@@ -104,7 +104,10 @@ def a_decision_is_not_logged(patch):
 
 
 def a_receipt_is_not_keyed_by_its_event(patch):
-    around(patch, Receipts, "prepare", lambda real, self, each: real(self, each, uuid.uuid4().hex))
+    def prepare(real, self, message, key, *more):
+        return real(self, message, f"{key}/{uuid.uuid4().hex}", *more)
+
+    around(patch, Preparer, "prepare", prepare)
 
 
 @pytest.mark.parametrize(

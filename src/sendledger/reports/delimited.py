@@ -6,8 +6,6 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from clevercsv import Detector
-
 from sendledger.content.files import MB, decode
 from sendledger.core.errors import InputError
 
@@ -42,6 +40,8 @@ def _separator(text: str, is_header: Callable[[str], bool]) -> str:
     header = next(filter(is_header, text[:_SAMPLE].split("\n")), "")
     text = text[text.find(header) :]
     sample = text[: text.rfind("\n", 0, _SAMPLE) + 1 or _SAMPLE]
+    from clevercsv import Detector  # Slow to import, and most processes read no file.
+
     dialect = Detector().detect(sample, delimiters=_SEPARATORS)
     return (dialect and dialect.delimiter) or ","
 
