@@ -5,7 +5,6 @@ lets go. SQLAlchemy and psycopg would double its CPU time and let go five times 
 blocking calls do so once.
 """
 
-import re
 import sqlite3
 from collections.abc import Mapping
 from functools import cache
@@ -26,7 +25,7 @@ _NEEDS_NEW_CONNECTION = (None, "26000", "42P05", "0A000")
 
 class _Compiled(NamedTuple):
     sql: str
-    defaults: Mapping[str, Any]  # For every parameter, in order.
+    defaults: list[tuple[str, Any]]  # A name and its value for each placeholder, in order.
     is_json: bool
 
 
@@ -38,7 +37,7 @@ def run(
     On SQLite a SELECT gives no blobs, and its floats have 15 digits: times are good to 10 µs.
     """
     sql, defaults, is_json = _compiled(statement, connection.dialect.name, schema_name)
-    values = [parameters.get(name, default) for name, default in defaults.items()]
+    values = [parameters.get(name, default) for name, default in defaults]
     if connection.dialect.name == "postgresql":
         return _on_postgres(connection, sql, values)
     driver: Any = connection.connection.driver_connection
@@ -58,21 +57,18 @@ def run_script(connection: Connection, sql: str) -> Rows:
 def _compiled(statement: Any, dialect: str, schema_name: str | None) -> _Compiled:
     spelling: Any = sqlite.dialect if dialect == "sqlite" else postgresql.dialect
     compiled: Any = statement.compile(
-        dialect=spelling(paramstyle="numeric" if dialect == "sqlite" else "numeric_dollar"),
+        dialect=spelling(paramstyle="qmark" if dialect == "sqlite" else "numeric_dollar"),
         schema_translate_map={None: schema_name} if schema_name else None,
         render_schema_translate=bool(schema_name),
     )
     sql = str(compiled)
     is_json = dialect == "sqlite" and isinstance(statement, Select | CompoundSelect)
-    if dialect == "sqlite":
-        sql = re.sub(r":(\d+)", r"?\1", sql)
     if is_json:  # sqlite3 lets go of the lock for every cell.
         names = ", ".join(f"c{n}" for n in range(len(statement.selected_columns)))
         rows = f"json_group_array(json_array({names}))"
         sql = f"WITH found({names}) AS ({sql}) SELECT {rows} FROM found"
-    return _Compiled(
-        sql, {name: compiled.binds[name].value for name in compiled.positiontup}, is_json
-    )
+    defaults = [(name, compiled.binds[name].value) for name in compiled.positiontup]
+    return _Compiled(sql, defaults, is_json)
 
 
 def _on_postgres(connection: Connection, sql: str, values: list[Any] | None) -> Rows:
