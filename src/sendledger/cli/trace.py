@@ -15,8 +15,6 @@ if TYPE_CHECKING:
     from sendledger.ledger.records import Message
     from sendledger.recovery.audit import Audit
 
-_MOST = 50  # Where a search stops, for messages and for reset requests.
-
 
 def trace(
     invocation: Invocation,
@@ -38,6 +36,7 @@ def trace(
     import asyncio
 
     from sendledger.delivery import asking
+    from sendledger.ledger.records import MOST_FOUND
     from sendledger.recovery import tracing
 
     parts = invocation.wiring.parts
@@ -47,9 +46,9 @@ def trace(
             note(f"Not refreshed: {why}")
         found, audits = tracing.search(parts, term)
     copies = [_copy(invocation, story.message) if content else None for story in found]
-    if max(len(found), len(audits)) >= _MOST:
+    if max(len(found), len(audits)) >= MOST_FOUND:
         note(
-            f"A search stops at the {_MOST} newest matches, so there may be older ones. "
+            f"A search stops at the {MOST_FOUND} newest matches, so there may be older ones. "
             "Trace one of those by its id or key."
         )
     if json:

@@ -26,7 +26,7 @@ from sendledger.ledger.tables import (
 from sendledger.ledger.transaction import Transaction
 
 _CHUNK = 1000
-_MOST_FOUND = 50
+MOST_FOUND = 50
 
 
 @dataclass(frozen=True, slots=True)
@@ -180,7 +180,7 @@ def search(tx: Transaction, ledger_id: str, term: str) -> list[Message]:
     term = one_line(term)
     hits = union(select(m.seq).where(m.id.in_(ids)), _addressed_to(term))
     found = {*tx.execute(hits).scalars(), *provider_ids.named(tx, term)}
-    newest = sorted(found, reverse=True)[:_MOST_FOUND]
+    newest = sorted(found, reverse=True)[:MOST_FOUND]
     return _load(tx, _MESSAGES.where(m.seq.in_(newest)).order_by(m.seq.desc()))
 
 

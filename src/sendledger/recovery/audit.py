@@ -76,7 +76,7 @@ class Audit:
         }
 
 
-def trace(parts: Parts, term: str, most: int = 50) -> list[Audit]:
+def trace(parts: Parts, term: str, most: int = records.MOST_FOUND) -> list[Audit]:
     """By request id, message id or address; the newest first."""
     term, keyring = one_line(term), parts.keyring
     digests = keyring.digests("address", normalized(term).encode()) if keyring.key_ids else []
