@@ -1,4 +1,4 @@
-"""Roles that had rights on the tables of schema 0009, after an upgrade on PostgreSQL."""
+"""Applications' roles on PostgreSQL: new ones, and those that had rights before an upgrade."""
 
 import re
 import secrets
@@ -10,7 +10,7 @@ import pytest
 from alembic import command
 from sqlalchemy import NullPool, create_engine, exc, text
 
-from sendledger import Attachment
+from sendledger import Attachment, SendLedgerError
 from sendledger.ledger.db import schema
 from sendledger.ledger.db.database import Database
 from sendledger.ledger.db.dialects import parse_url
@@ -86,7 +86,7 @@ def test_the_old_index_of_ids_stays_for_old_applications_until_it_is_dropped(upg
     mail.enqueue(email(), key="one")
     as_before = "INSERT INTO sendledger_messages SELECT * FROM sendledger_messages WHERE false"
     shop.exec_driver_sql(f"{as_before} ON CONFLICT (id) DO NOTHING")
-    page = (Path(__file__).parents[2] / "docs/how-to/deploy.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs/how-to/upgrade.md").read_text("utf-8")
     [drop] = re.findall(r"^ALTER TABLE [^;]+;", page, re.MULTILINE)
     shop.exec_driver_sql(f"RESET ROLE; {drop}")
     shop.commit()
@@ -102,6 +102,31 @@ def test_the_rights_that_the_manual_names_are_enough_to_cancel_and_reschedule(up
     mail.enqueue(email(), key="one", sealed=True, within=shop)
     mail.reschedule("one", send_at=datetime.now(UTC), within=shop)
     assert mail.cancel("one", within=shop).state == "cancelled"
+
+
+def test_the_rights_that_the_manual_names_are_enough_for_a_new_role_to_enqueue(postgres_url):
+    page = (Path(__file__).parents[2] / "docs/how-to/deploy.md").read_text("utf-8")
+    role, url = f"shop_{secrets.token_hex(4)}", parse_url(postgres_url)
+    grants = "".join(re.findall(r"^GRANT [^;]+;", page, re.MULTILINE)).replace("shop", role)
+    as_shop = url.update_query_dict({"options": f"-c role={role}"}).render_as_string(False)
+    attached = email(attachments=[Attachment("a.pdf", bytes(2000))])
+    with (
+        TestLedger(database=postgres_url) as mail,
+        create_engine(url, poolclass=NullPool, isolation_level="AUTOCOMMIT").connect() as owner,
+    ):
+        mail._database.open()
+        owner.exec_driver_sql(f"CREATE ROLE {role}; {grants}")
+        try:
+            with TestLedger(database=as_shop) as shop:
+                made = [shop.enqueue(attached, key=key, tags=["new"]).created for key in "aab"]
+                assert made == [True, False, True]
+                assert shop.status("a").state == "queued"
+                with pytest.raises(SendLedgerError, match="permission denied"):
+                    shop.cancel("a")
+        finally:
+            owner.exec_driver_sql(f"DROP OWNED BY {role}; DROP ROLE {role}")
+        mail.drain()
+        assert len(mail.sent) == 2
 
 
 def test_a_role_that_could_change_messages_can_write_their_events(upgraded):
