@@ -77,7 +77,7 @@ def _row(command: str, parameter: Any) -> tuple[str, str, str]:
     # An option that parses its value states the default in its help.
     text, _, stated = text.removesuffix("]").partition(" [default: ")
     value = stated or parameter.default
-    default = "" if value is None or value is False else f"`{value}`"
+    default = "" if value is None or value is False or value == "" else f"`{value}`"
     if parameter.envvar:
         default = f"`${parameter.envvar}`" + (f", or {default}" if default else "")
     return name, "required" if parameter.required else default, _marked_up(text)

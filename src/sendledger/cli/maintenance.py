@@ -38,7 +38,8 @@ def doctor(invocation: Invocation, json: Json = False) -> int:
 def migrate(invocation: Invocation) -> int:
     """Set up or upgrade the ledger's tables.
 
-    Every other command does this when it needs to. Use this one as a step of a deployment.
+    Every other command does this when it needs to. Use this one as a step of a deployment. An
+    upgrade is refused while a worker of an earlier version is running.
     """
     from sendledger.ledger.db.schema import VERSION
 
