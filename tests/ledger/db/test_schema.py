@@ -78,6 +78,19 @@ def test_the_tables_can_have_a_schema_of_their_own(postgres_url):
             assert inspect(tx.connection).get_table_names("public") == []
 
 
+def test_the_schema_can_be_renamed(postgres_url):
+    with TestLedger(database=postgres_url, database_schema="mail") as mail:
+        mail.enqueue(email(), key="old")
+        with mail._database.write() as tx:
+            tx.execute(text("ALTER SCHEMA mail RENAME TO post"))
+    with TestLedger(database=postgres_url, database_schema="post") as mail:
+        assert [mail.enqueue(email(), key=key).created for key in ("old", "new")] == [False, True]
+        with mail._database.write() as tx:
+            tx.execute(text("SET LOCAL search_path = shop"))
+            assert mail.enqueue(email(), key="within", within=tx.connection).created
+            assert tx.execute(text("SHOW search_path")).scalar() == "shop"
+
+
 def test_a_database_that_is_down_is_named_without_its_password():
     pytest.importorskip("psycopg")
     with pytest.raises(LedgerUnavailable, match=r"127\.0\.0\.1") as raised:

@@ -6,22 +6,27 @@ from alembic import op
 revision = "0034"
 down_revision = "0033"
 
+# The schema may be renamed, so it is taken from the trigger's table. Setting the path keeps the
+# statements' plans, which EXECUTE would not, and the SET clause gives the caller its own path back.
 FUNCTION = """
-CREATE FUNCTION sendledger_keep_ids() RETURNS trigger LANGUAGE plpgsql AS $body$
+CREATE FUNCTION sendledger_keep_ids() RETURNS trigger LANGUAGE plpgsql
+SET search_path = pg_catalog AS $body$
+DECLARE
+    own_path text := set_config('search_path', quote_ident(TG_TABLE_SCHEMA), true);
 BEGIN
     IF TG_OP = 'TRUNCATE' THEN
-        DELETE FROM {schema}.sendledger_ids;
+        DELETE FROM sendledger_ids;
         RETURN NULL;
     ELSIF TG_OP = 'DELETE' THEN
-        DELETE FROM {schema}.sendledger_ids WHERE id = OLD.id;
+        DELETE FROM sendledger_ids WHERE id = OLD.id;
         RETURN OLD;
     END IF;
-    INSERT INTO {schema}.sendledger_ids VALUES (NEW.id, NEW.seq) ON CONFLICT DO NOTHING;
+    INSERT INTO sendledger_ids VALUES (NEW.id, NEW.seq) ON CONFLICT DO NOTHING;
     IF FOUND THEN
         RETURN NEW;
     END IF;
     -- A restore of the data alone loads the ids first.
-    IF EXISTS (SELECT FROM {schema}.sendledger_ids WHERE id = NEW.id AND seq = NEW.seq) THEN
+    IF EXISTS (SELECT FROM sendledger_ids WHERE id = NEW.id AND seq = NEW.seq) THEN
         RETURN NEW;
     END IF;
     RETURN NULL;
@@ -58,9 +63,8 @@ def upgrade() -> None:
     connection = op.get_bind()
     if connection.dialect.name != "postgresql":
         return
-    schema = connection.execute(sa.text("SELECT quote_ident(current_schema())")).scalar_one()
     for statement in (
-        FUNCTION.format(schema=schema),
+        FUNCTION,
         TRIGGER,  # Its lock keeps messages from being added while the ids are copied.
         # Hex digits sort the same in every locale, and "C" is by far the quickest.
         'CREATE TABLE sendledger_ids (id text COLLATE "C" NOT NULL, seq bigint NOT NULL)',
