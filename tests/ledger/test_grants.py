@@ -23,6 +23,17 @@ GRANT SELECT, INSERT ON sendledger_messages TO {role};
 GRANT INSERT (seq, address) ON sendledger_recipients TO {role};
 GRANT INSERT ON sendledger_contents TO {role};
 """
+# The least with which schema 0009's code could enqueue.
+BY_COLUMN = """
+GRANT SELECT (id) ON sendledger_ledger TO {role};
+GRANT SELECT (id, seq, fingerprint, state), INSERT (
+    id, key, fingerprint, recipient, recipient_count, subject, size, origin, run_id, sealed_with,
+    channel, lane, provider, on_unknown, max_attempts, created_at, expires_at, state, reason,
+    detail, due_at, finished_at
+) ON sendledger_messages TO {role};
+GRANT INSERT (seq, address) ON sendledger_recipients TO {role};
+GRANT INSERT (seq, sealed, data) ON sendledger_contents TO {role};
+"""
 TO_CANCEL = """
 GRANT UPDATE ON sendledger_messages TO {role};
 GRANT SELECT ON sendledger_runs, sendledger_recipients, sendledger_suppressions TO {role};
@@ -79,6 +90,13 @@ def test_a_role_that_could_only_enqueue_still_can_and_reads_nothing_new(upgraded
         with pytest.raises(exc.ProgrammingError, match="permission denied"):
             shop.execute(text(f"SELECT * FROM sendledger_{table}"))
         shop.rollback()
+
+
+def test_a_role_with_rights_on_some_columns_still_enqueues_and_reads_no_address(upgraded):
+    mail, shop = upgraded(BY_COLUMN)
+    assert [mail.enqueue(email(), key="one", within=shop).created for _ in "ab"] == [True, False]
+    with pytest.raises(exc.ProgrammingError, match="permission denied"):
+        shop.execute(text("SELECT recipient FROM sendledger_messages"))
 
 
 def test_the_old_index_of_ids_stays_for_old_applications_until_it_is_dropped(upgraded):

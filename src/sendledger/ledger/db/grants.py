@@ -24,6 +24,16 @@ _RIGHTS = text("""
     ) AS lists,
     aclexplode(lists.acl) AS a
 """)
+_RIGHTS_ON_ID = text("""
+    SELECT a.privilege_type,
+        CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END
+    FROM pg_attribute, aclexplode(attacl) AS a
+    WHERE attrelid = to_regclass(:table) AND attname = 'id'
+""")
+# What a repeated key is now compared with: the columns of `repeats.First`.
+_TO_REPEAT_A_KEY = (
+    "SELECT (send_at, tags, metadata, lifetime, rescheduled_to, created_at, due_at, started_at)"
+)
 # Locking a row takes the right to update some column. None of these lets a role read a file.
 _TO_SHARE_FILES = ("INSERT", "SELECT (digest)", "UPDATE (id)")
 _SEQUENCES = text("""
@@ -59,6 +69,19 @@ def carried_over(tx: Transaction) -> Iterator[None]:
     for table, has in _rights(tx).items():
         if table not in before:
             _grant(tx, table, (everywhere | more.get(table, set())) - has)
+    if ids.name not in before:
+        _extend_column_rights(tx, before[tables.messages.name])
+
+
+def _extend_column_rights(tx: Transaction, on_table: set[tuple[str, str]]) -> None:
+    """For roles that had a right on only some columns of the messages, the id among them."""
+    messages = tables.messages.name
+    on_id = {(right, role) for right, role in tx.execute(_RIGHTS_ON_ID, {"table": messages})}
+    on_id -= on_table
+    _grant(tx, ids.name, on_id)
+    inserting = {role for right, role in on_id | on_table if right == "INSERT"}
+    more = {"INSERT": "INSERT", "SELECT": _TO_REPEAT_A_KEY}
+    _grant(tx, messages, [(more[r], role) for r, role in on_id if r in more and role in inserting])
 
 
 def _rights(tx: Transaction) -> dict[str, set[tuple[str, str]]]:
