@@ -10,7 +10,7 @@ from contextlib import closing
 import pytest
 from sqlalchemy import create_engine, func, select
 
-from sendledger import Attachment, Rejected, SettingsError
+from sendledger import Attachment, Rejected, SettingsError, WrongDatabase
 from sendledger.admin import messages, reissues, store
 from sendledger.admin.erasure import Erasure
 from sendledger.content.store import Store, StoreSettings
@@ -275,7 +275,13 @@ def test_a_copy_of_the_ledger_deletes_nothing_until_it_takes_over(sqlite_url, fo
         post(mail, 2)
         mail.drain()
         prune(mail)
-    with TestLedger(database=f"sqlite:///{tmp_path}/copy.db", store=table) as copy:
+    copied = {"database": f"sqlite:///{tmp_path}/copy.db", "store": table}
+    with TestLedger(**copied, redirect_to="staging@example.com") as staging:
+        with pytest.raises(WrongDatabase, match="`redirect_to`"):
+            store.take_over(operator(staging), keep_for=0)
+        prune(staging, "1m")
+        assert len(held(folder)) == 3
+    with TestLedger(**copied) as copy:
         assert got(copy.enqueued[0]) == wanted(1)
         assert (erase(copy, 1).stored_files, len(held(folder))) == (2, 3)
         assert store.take_over(operator(copy), keep_for=3600) == (2, 1)

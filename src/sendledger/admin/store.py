@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sendledger.admin.operator import Operator
 from sendledger.content.compact import digest_of
 from sendledger.content.store import Store
-from sendledger.core.errors import ContentUnavailable, FileLost
+from sendledger.core.errors import ContentUnavailable, FileLost, WrongDatabase
 from sendledger.core.finding import Finding
 from sendledger.core.text import count
 from sendledger.delivery import fetching, filing
@@ -15,11 +15,6 @@ from sendledger.delivery.context import DeliveryContext
 from sendledger.ledger.db.database import Database
 from sendledger.ledger.maintenance import file_retention
 from sendledger.ledger.shared import audit
-
-NOT_OURS = (
-    "Another copy of this ledger put {files} in the store, so this one deletes none of them. "
-    "If that copy is gone for good, run `sendledger store --take-over`."
-)
 
 
 class Checked(NamedTuple):
@@ -67,7 +62,17 @@ def diagnose(context: DeliveryContext) -> Iterator[Finding]:
         what = f"It lacks {len(checked.lost):,} of {count(checked.files, 'file')}."
         yield Finding("problem", f"{what} `sendledger store` lists them.")
     if checked.not_ours:
-        yield Finding("warning", NOT_OURS.format(files=count(checked.not_ours, "file")))
+        yield Finding("warning", explain_not_ours(context, checked.not_ours))
+
+
+def explain_not_ours(context: DeliveryContext, number: int) -> str:
+    files = count(number, "file")
+    fact = (
+        f"Another copy of this ledger put {files} in the store, so this one deletes none of them."
+    )
+    if filing.is_staging(context):
+        return fact
+    return f"{fact} If that copy is gone for good, run `sendledger store --take-over`."
 
 
 def take_over(operator: Operator, keep_for: float) -> tuple[int, int]:
@@ -76,6 +81,12 @@ def take_over(operator: Operator, keep_for: float) -> tuple[int, int]:
     Those are from after a backup. They are kept for `keep_for` seconds, for a later backup's sake.
     """
     context = operator.context
+    if filing.is_staging(context):
+        raise WrongDatabase(
+            "`redirect_to` is set, so this ledger counts as a copy for staging, and taking over "
+            "would let it delete production's files. Nothing was changed. If it is to replace "
+            "production, run this again once it has production's settings."
+        )
     store, own = _store(context), filing.owner(context)
     with context.database.write() as tx:
         taken = file_retention.take_over(tx, own)

@@ -93,7 +93,7 @@ def restored(
         invocation.command("dead-letters", "--state", "unknown"),
     )
     say("3. `status` says why each run is held. Approve one only if that reason does not apply.")
-    if has_store:
+    if has_store and not acting.context.redirect_to:
         suggest(
             "4. Unless the original ledger is still in use, let this one prune the store.",
             invocation.command("store", "--take-over"),

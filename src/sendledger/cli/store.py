@@ -46,5 +46,5 @@ def store(
     if checked.lost:
         say("Check `url`, or put the files back from a backup of the store.")
     if checked.not_ours:
-        say(store.NOT_OURS.format(files=count(checked.not_ours, "file")))
+        say(store.explain_not_ours(wiring.context, checked.not_ours))
     return NEEDS_A_PERSON if checked.lost else DONE

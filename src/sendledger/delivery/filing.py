@@ -40,9 +40,12 @@ def run(*jobs: Steps) -> Counter[str]:
     return +done
 
 
+def is_staging(context: DeliveryContext) -> bool:
+    return context.redirect_to is not None
+
+
 def owner(context: DeliveryContext, database: Database | None = None) -> str:
-    is_staging = context.redirect_to is not None
-    return file_retention.owner_of(database or context.database, is_staging=is_staging)
+    return file_retention.owner_of(database or context.database, is_staging=is_staging(context))
 
 
 def collect(context: DeliveryContext) -> Steps:
