@@ -171,3 +171,11 @@ def test_a_weekly_recipient_whom_mondays_export_left_out_gets_the_next_run(at, a
         at.rows("all,,", *([] if day == absent_on else ["week,Weekly,"]))
         got += [day] * served(mail, day).count("week")
     assert got == gets
+
+
+def test_a_run_still_counts_as_gone_out_once_its_detail_is_pruned(at):
+    mail = at("10T12:00", schedule=None)
+    served(mail, 5)
+    mail.advance("401d")
+    mail.drain()
+    assert served(mail, 7) == ["all", "week"]

@@ -23,7 +23,8 @@ def latest_before_build(tx: Transaction, report: str, period: str) -> str | None
     own = select(m.seq).where(m.run_id == r.id)
     may_have_gone = or_(m.state.in_(("sent", "sending")), m.in_doubt)
     is_over = func.coalesce(r.superseded_at, r.open_until) <= then
-    none_went = own.exists() & ~own.where(may_have_gone, m.started_at <= then).exists()
+    started_at = func.coalesce(m.started_at, m.finished_at)  # Pruning removes the start.
+    none_went = own.exists() & ~own.where(may_have_gone, started_at <= then).exists()
     released = (
         ~(is_over & none_went),
         r.built_at <= then,
