@@ -19,7 +19,7 @@ from sendledger import (
 )
 from sendledger.core.setting_types import DAY, HOUR, Limit
 from sendledger.ledger import incidents, tables
-from sendledger.ledger.messages import publications, reconcile
+from sendledger.ledger.messages import outbox, publications, reconcile
 from sendledger.ledger.messages.claims import Capacity, Scope
 from sendledger.ledger.messages.group_commit import GroupCommit
 from sendledger.ledger.reports import runs, ticks
@@ -194,11 +194,13 @@ def test_the_waits_of_background_jobs_end(mail):
             assert runs.take_unbuilt(tx, ["daily"], 30)
             waiting = publications.Waiting(1, "", "normal", "scripted", 0, None)
             publications.put_off(tx, [(waiting, tx.now + 30)])
+            tx.execute(tables.outbox.insert().values(key="row", tries=1, leased_until=tx.now + 30))
     after(mail, 59)
     with mail._database.write() as tx:
         assert reconcile.take_due(tx, "poll", "scripted", budget, Scope(), most=1, patience=1)
         assert incidents.clear(tx, tx.now - 30)
         assert incidents.take_call(tx, 60)
+        assert not outbox.has_untaken(tx)
         assert runs.take_unbuilt(tx, ["daily"], 30)
         assert tx.execute(select(tables.publications.c.again_at)).scalar_one() < tx.now
 

@@ -82,6 +82,9 @@ def rewind_shared(tx: Transaction, step: float, margin: float) -> None:
         _set_if_ahead(tx, column, column - step)
     for column in _WAITS:
         _set_if_ahead(tx, column, _what_was_left(tx, column, step))
+    leased_until = t.outbox.c.leased_until  # Apart from the rest, as this table keeps every key.
+    leased = t.outbox.update().where(text(t.UNTAKEN), leased_until > tx.now)
+    tx.execute(leased.values(leased_until=_what_was_left(tx, leased_until, step)))
     provider_health.rewind_usage(tx, step)
     hourly.forget_since(tx, tx.now - margin)
     watermarks.move_all_back(tx, tx.now - margin)
