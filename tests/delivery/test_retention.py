@@ -9,7 +9,9 @@ from sendledger.admin.erasure import Erasure
 from sendledger.delivery import housekeeping
 from sendledger.ledger import exports as listings
 from sendledger.ledger import tables
+from sendledger.ledger.events import progress
 from sendledger.ledger.maintenance import pruning, redaction
+from sendledger.ledger.reports import runs
 from tests.support.messages import email, enqueue, operator, states
 
 ANN = "ann@example.com"
@@ -113,6 +115,10 @@ def test_after_an_erasure_no_table_holds_the_address(make_mail, monkeypatch):
         tx.execute(tables.outbox.insert().values(key="row", recipient=ANN, text="Hello"))
         event = {"at": tx.now, "provider": "p", "provider_id": "1", "event": f'["{ANN}"]'}
         tx.execute(tables.early_events.insert().values(event))
+        run, _ = runs.start(tx, "daily", "2031-01-01", tx.now, tx.now, None)
+        runs.update(tx, run.id, rebuild_error=f"Row 4 gives {ANN!r} two zones.")
+        failed = progress.Failed(1, 1, tx.now, tx.now, None, f"{ANN} is suppressed.")
+        progress.replace_failures(tx, "app", [], [failed])
 
     before = holding(mail, ANN), states(mail)
     assert Erasure(operator(mail), ANN, [], change=False).carry_out().messages == 5

@@ -23,12 +23,13 @@ FREE_TEXT: dict[Table, tuple[str, ...]] = {
     tables.providers: ("detail", "blame"),
     tables.inboxes: ("problem",),
     tables.reset_requests: ("detail",),
-    tables.runs: ("accounting", "warning", "error", "hold"),
+    tables.runs: ("accounting", "warning", "error", "hold", "rebuild_error"),
     tables.summaries: ("text", "reason"),
     tables.uploads: ("name",),
     tables.acknowledgements: ("note",),
     tables.overrides: ("owner", "old_address", "new_address"),
     tables.events: ("recipient", "address", "detail"),
+    tables.event_failures: ("problem",),
 }
 #: Rows that are wholly about the person whom they name.
 _DELETED = (tables.early_events, tables.summaries, tables.overrides)
