@@ -17,6 +17,7 @@ from sendledger.core.outcome import Refusal
 from sendledger.ledger import exports
 from sendledger.ledger.maintenance import pruning
 from sendledger.ledger.messages import queries
+from sendledger.ledger.shared import audit
 from tests.support.messages import email, enqueue, operator
 from tests.support.owners import APRIL, MARCH, Owners
 
@@ -64,7 +65,7 @@ def test_a_mail_is_exported_as_it_was_sent_and_dated_when_it_was_sent(mail):
     assert (row["provider_id"], row["provider_reply"]) == ("p-1", "250 queued")
     assert row["attachment_sha256"] == hashlib.sha256(b"%PDF").hexdigest()
     with mail._database.read() as tx:
-        [action] = queries.recent_actions(tx)
+        [action] = audit.recent(tx)
     assert (action.operator, action.action, action.detail) == ("tester", "export", "1 message")
 
 

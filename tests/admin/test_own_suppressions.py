@@ -2,8 +2,7 @@ import pytest
 
 from sendledger import InvalidMessage, SuppressionStands
 from sendledger.admin import own_suppressions
-from sendledger.ledger.messages import queries
-from sendledger.ledger.shared import suppressions
+from sendledger.ledger.shared import audit, suppressions
 from tests.support.messages import email
 
 
@@ -42,4 +41,4 @@ def test_what_a_person_chose_is_lifted_only_by_force_whichever_came_first(mail):
             assert mail.suppressions.lift(address, scope="all") == ["all"]
             assert mail.suppressions.lift(address, force=True) == ["bulk"]
             with mail._database.read() as tx:
-                assert f"despite: {reason}" in queries.actions_on(tx, address)[-1].detail
+                assert f"despite: {reason}" in audit.on_target(tx, address)[-1].detail

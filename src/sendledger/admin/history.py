@@ -19,8 +19,10 @@ from sendledger.delivery.context import DeliveryContext
 from sendledger.ledger.db.database import Database
 from sendledger.ledger.db.transaction import Transaction
 from sendledger.ledger.messages import queries, recipients, reissues
-from sendledger.ledger.messages.queries import Action, Attempt, Filter, Message, Observation
+from sendledger.ledger.messages.queries import Attempt, Filter, Message, Observation
 from sendledger.ledger.messages.reissues import Reissue
+from sendledger.ledger.shared import audit
+from sendledger.ledger.shared.audit import Action
 
 BY_COMMAND: dict[Remedy, str] = {
     "give_up": "Use `sendledger resolve` with --sent, --not-sent or --drop.",
@@ -265,7 +267,7 @@ def load_in_full(tx: Transaction, found: Sequence[Message]) -> list[MessageHisto
         replace(
             each,
             observations=queries.observations_of(tx, each.message.seq),
-            actions=queries.recent_actions(tx, each.message.seq)[::-1],
+            actions=audit.recent(tx, each.message.seq)[::-1],
             reissues=again[each.message.id],
             recipients=recipients.of(tx, each.message.seq),
         )

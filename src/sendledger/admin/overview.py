@@ -19,10 +19,11 @@ from sendledger.ledger.db.database import Database
 from sendledger.ledger.db.transaction import Transaction
 from sendledger.ledger.messages import queries
 from sendledger.ledger.messages.claims import Scope
-from sendledger.ledger.messages.queries import Action, Filter, Message
+from sendledger.ledger.messages.queries import Filter, Message
 from sendledger.ledger.reports import runs, ticks
 from sendledger.ledger.reports.runs import Run
-from sendledger.ledger.shared import provider_health
+from sendledger.ledger.shared import audit, provider_health
+from sendledger.ledger.shared.audit import Action
 from sendledger.ledger.stats import queries as stats
 from sendledger.reports.runs import Reports
 
@@ -84,7 +85,7 @@ def overview(reports: Reports, limits: Thresholds | None = None) -> Overview:
             needs=found,
             providers=[_provider(tx, name, served.get(name), found) for name in context.providers],
             runs=counted(tx, recent),
-            actions=queries.recent_actions(tx, limit=RECENT),
+            actions=audit.recent(tx, limit=RECENT),
         )
 
 
@@ -112,7 +113,7 @@ def oldest_waiting(database: Database) -> stats.OldestWaiting | None:
 def actions(database: Database, limit: int, offset: int) -> list[Action]:
     """What operators have done, the latest first."""
     with database.read() as tx:
-        return queries.recent_actions(tx, limit=limit, offset=offset)
+        return audit.recent(tx, limit=limit, offset=offset)
 
 
 def schedules(reports: Reports) -> list[tuple[str, float | None, bool]]:

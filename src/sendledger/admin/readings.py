@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar, get_args
 
 from sendledger.core.period import Period
-from sendledger.ledger.messages import queries
+from sendledger.ledger.shared import audit
 from sendledger.reports.runs import Reports
 from sendledger.reports.sources.origin import File
 
@@ -75,7 +75,7 @@ class Readings:
         paths = [each.path_on(date) for each in files if isinstance(each, File)]
         paths += sorted((self.reports.templates / report.template).rglob("*"))
         with self.reports.context.database.read() as tx:
-            actions = queries.recent_actions(tx, limit=_ACTIONS_SEARCHED)
+            actions = audit.recent(tx, limit=_ACTIONS_SEARCHED)
         last = next((each for each in actions if each.action != "test"), None)
         return last, [(path, _version(path)) for path in paths]
 

@@ -11,10 +11,12 @@ from sendledger.ledger.db.database import Database
 from sendledger.ledger.db.transaction import Transaction
 from sendledger.ledger.messages import queries
 from sendledger.ledger.messages.claims import Scope
-from sendledger.ledger.messages.queries import Action, Filter, Message
+from sendledger.ledger.messages.queries import Filter, Message
 from sendledger.ledger.reports import rosters, runs, summaries
 from sendledger.ledger.reports.rosters import Member
 from sendledger.ledger.reports.runs import Run
+from sendledger.ledger.shared import audit
+from sendledger.ledger.shared.audit import Action
 from sendledger.ledger.stats import queries as stats
 from sendledger.ledger.stats import trouble
 
@@ -68,7 +70,7 @@ def by_id(database: Database, id: int) -> tuple[Run, Counts]:
 
 def actions(database: Database, run: Run) -> list[Action]:
     with database.read() as tx:
-        return queries.actions_on(tx, f"run {run.name}")
+        return audit.on_target(tx, f"run {run.name}")
 
 
 def result(database: Database, id: int) -> RunResult:

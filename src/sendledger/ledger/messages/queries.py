@@ -17,14 +17,7 @@ from sendledger.ledger.db.ids import has_id_in
 from sendledger.ledger.db.transaction import Transaction
 from sendledger.ledger.messages import snapshots, tagging
 from sendledger.ledger.messages.snapshots import WITH_RUNS, in_state, m
-from sendledger.ledger.tables import (
-    BLOCK,
-    actions,
-    attempts,
-    observations,
-    recipients,
-    runs,
-)
+from sendledger.ledger.tables import BLOCK, attempts, observations, recipients, runs
 
 _CHUNK = 1000
 _BLOCKS_AT_ONCE = 2000
@@ -90,15 +83,6 @@ class Observation:
     status: str
     raw: str | None
     happened_at: float | None
-    detail: str | None
-
-
-@dataclass(frozen=True, slots=True)
-class Action:
-    at: float
-    operator: str
-    action: str
-    target: str
     detail: str | None
 
 
@@ -240,21 +224,6 @@ def observations_of(tx: Transaction, seq: int) -> list[Observation]:
     query = select(*(observations.c[f.name] for f in fields(Observation)))
     rows = tx.execute(query.where(observations.c.seq == seq).order_by(observations.c.id))
     return [Observation(*row) for row in rows]
-
-
-def recent_actions(
-    tx: Transaction, seq: int | None = None, limit: int = 200, offset: int = 0
-) -> list[Action]:
-    query = select(*(actions.c[f.name] for f in fields(Action))).order_by(actions.c.id.desc())
-    query = query if seq is None else query.where(actions.c.seq == seq)
-    return [Action(*row) for row in tx.execute(query.limit(limit).offset(offset or None))]
-
-
-def actions_on(tx: Transaction, target: str) -> list[Action]:
-    """The oldest first."""
-    query = select(*(actions.c[f.name] for f in fields(Action))).order_by(actions.c.id)
-    found = query.where(actions.c.seq.is_(None), actions.c.target == target)
-    return [Action(*row) for row in tx.execute(found)]
 
 
 def with_provider_id(tx: Transaction, provider_id: str) -> set[int]:

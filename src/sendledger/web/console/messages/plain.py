@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from sendledger.admin.history import MessageHistory
 from sendledger.core.outcome import explain
 from sendledger.core.recipient import RecipientState
-from sendledger.ledger.messages.queries import Action, Attempt, Message
+from sendledger.ledger.messages.queries import Attempt, Message
+from sendledger.ledger.shared.audit import Action
 from sendledger.web.console.reports.words import person
 
 #: The state whose colour it has, its label, and what it means.
