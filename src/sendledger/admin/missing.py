@@ -178,7 +178,7 @@ def current(tx: Transaction, report: str | None = None) -> list[Absentee]:
     A held run adds to the list and takes nobody off it, since it may never be sent.
     """
     found: dict[str, Absentee] = {}
-    for name in [report] if report else rosters.reports_with_runs(tx):
+    for name in [report] if report else runs.report_names(tx):
         last = rosters.last_released(tx, name)
         recent = runs.find(tx, name, limit=_RECENT_RUNS)
         newest = next((run for run in recent if run.built_at and not run.cancelled_at), None)

@@ -136,7 +136,7 @@ def _save_everywhere(tx: Transaction, known: Override) -> list[Override]:
 def _in_other_reports(tx: Transaction, known: Override) -> Iterator[Override]:
     if "@" not in (known.old_address or ""):  # Owner 12 and lease 12 may both lack an address.
         return
-    for report in rosters.reports_with_runs(tx):
+    for report in runs.report_names(tx):
         last = rosters.last_released(tx, report) if report != known.report else None
         roster = last and rosters.of_run(tx, last)
         if last and roster and rosters.members_by_slot(tx, roster, [known.slot]):

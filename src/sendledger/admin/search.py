@@ -133,7 +133,7 @@ def find(context: DeliveryContext, search: Search, size: int = MOST_FOUND) -> Pa
 def reports(database: Database) -> list[str]:
     """Every report that has had a run, even if it is no longer in the settings."""
     with database.read() as tx:
-        return searching.reports(tx)
+        return runs.report_names(tx)
 
 
 def _read(typed: str) -> Term:

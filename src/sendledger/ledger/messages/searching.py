@@ -104,10 +104,6 @@ def partly(
     return sorted(set(found), reverse=True)[:limit]
 
 
-def reports(tx: Transaction) -> list[str]:
-    return list(tx.execute(select(runs.c.report).distinct().order_by(runs.c.report)).scalars())
-
-
 def _new(tx: Transaction, matches: Matcher, within: Narrowing, limit: int) -> list[int]:
     seq = new_labels.c.seq
     query = select(seq).where(seq < (within.before or _END), _of(new_labels, matches, within))

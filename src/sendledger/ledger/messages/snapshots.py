@@ -27,10 +27,12 @@ m = messages.c
 NOW = bindparam("now", type_=Double)
 WITH_RUNS = messages.outerjoin(runs, runs.c.id == m.run_id)
 
+#: A condition on a run: it is approved, or needs no approval.
+APPROVED = or_(runs.c.hold.is_(None), runs.c.approved_at.is_not(None))
 #: A condition on a run: it is built and approved, and neither paused nor cancelled.
 RELEASED = and_(
     runs.c.built_at.is_not(None),
-    or_(runs.c.hold.is_(None), runs.c.approved_at.is_not(None)),
+    APPROVED,
     runs.c.paused_at.is_(None),
     runs.c.cancelled_at.is_(None),
 )

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, or_, select
+from sqlalchemy import ColumnElement, select
 
 from sendledger.ledger.db.dialects import insert
 from sendledger.ledger.db.transaction import Transaction
+from sendledger.ledger.messages.snapshots import APPROVED
 from sendledger.ledger.reports.runs import r
 from sendledger.ledger.tables import overrides
 
@@ -17,8 +18,7 @@ o = overrides.c
 # A bad export that nobody approved must not end what a person decided.
 _ENDED_IN = (
     select(r.period)
-    .where(r.id == o.outdated_by, r.built_at.is_not(None))
-    .where(or_(r.hold.is_(None), r.approved_at.is_not(None)))
+    .where(r.id == o.outdated_by, r.built_at.is_not(None), APPROVED)
     .scalar_subquery()
 )
 HAS_ENDED = _ENDED_IN.is_not(None)

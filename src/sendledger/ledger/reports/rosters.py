@@ -12,7 +12,7 @@ from sqlalchemy import ColumnElement, and_, func, or_, select
 
 from sendledger.ledger.db.dialects import insert
 from sendledger.ledger.db.transaction import Transaction
-from sendledger.ledger.messages.snapshots import in_state, m
+from sendledger.ledger.messages.snapshots import APPROVED, in_state, m
 from sendledger.ledger.reports import runs
 from sendledger.ledger.reports.runs import Run, r
 from sendledger.ledger.tables import absences, roster_members, rosters
@@ -105,10 +105,7 @@ def last_released(
         r.report == report,
         r.built_at.is_not(None),
         or_(r.total > 0, has_roster),
-        or_(
-            and_(r.cancelled_at.is_(None), or_(r.hold.is_(None), r.approved_at.is_not(None))),
-            some_sent.is_not(None),
-        ),
+        or_(and_(r.cancelled_at.is_(None), APPROVED), some_sent.is_not(None)),
     )
     if period:
         query = query.where(or_(r.period < period, and_(r.period == period, r.revision < revision)))
@@ -213,10 +210,6 @@ def unsent_keys(tx: Transaction, run: Run) -> Sequence[str]:
     """Of the run's messages that certainly did not go out, and are not on their way."""
     never = m.state != "sent" if run.cancelled_at else in_state("cancelled", "dead", "suppressed")
     return tx.execute(select(m.key).where(m.run_id == run.id, never, ~m.in_doubt)).scalars().all()
-
-
-def reports_with_runs(tx: Transaction) -> Sequence[str]:
-    return tx.execute(select(r.report).distinct().order_by(r.report)).scalars().all()
 
 
 def absent_by_slot(tx: Transaction, roster: Roster, slots: Collection[str]) -> dict[str, Absence]:

@@ -15,7 +15,7 @@ from sendledger.ledger.db.transaction import Transaction
 from sendledger.ledger.events import subscriptions, writing
 from sendledger.ledger.messages import contents, intake, labelling
 from sendledger.ledger.messages.intake import NewMessage
-from sendledger.ledger.messages.snapshots import RELEASED, SUPERSEDED, WITH_RUNS, in_state
+from sendledger.ledger.messages.snapshots import APPROVED, RELEASED, SUPERSEDED, WITH_RUNS, in_state
 from sendledger.ledger.messages.sweeps import BATCH
 from sendledger.ledger.tables import actions, ledger, messages, plans, recipients, runs
 
@@ -200,6 +200,10 @@ def find(
     return [Run(**row) for row in tx.execute(query).mappings()]
 
 
+def report_names(tx: Transaction) -> list[str]:
+    return list(tx.execute(select(r.report).distinct().order_by(r.report)).scalars())
+
+
 def get(tx: Transaction, run_id: int, *, lock: bool = False) -> Run:
     query = select(runs).where(r.id == run_id)
     return Run(**tx.execute(query.with_for_update() if lock else query).mappings().one())
@@ -222,11 +226,7 @@ def keep_open(tx: Transaction, run_id: int, until: float) -> None:
 
 def previous(tx: Transaction, run: Run) -> Run | None:
     """The latest earlier run that was released, which makes it fair to compare with."""
-    let_go = (
-        r.built_at.is_not(None),
-        r.cancelled_at.is_(None),
-        or_(r.hold.is_(None), r.approved_at.is_not(None)),
-    )
+    let_go = (r.built_at.is_not(None), r.cancelled_at.is_(None), APPROVED)
     earlier = select(r.id).where(
         r.report == run.report, r.period < run.period, r.total > 0, *let_go
     )

@@ -113,7 +113,7 @@ def stopping_report(tx: Transaction, report: str, address: str) -> set[str]:
 
 
 def _stops_report(report: str) -> ColumnElement[bool]:
-    return s.scope.in_(("all", "non-urgent", "bulk", REPORT_PREFIX + report))
+    return s.scope.in_((*SCOPES_OF["bulk"], REPORT_PREFIX + report))
 
 
 def add(
