@@ -251,6 +251,42 @@ def test_a_store_that_hangs_keeps_only_one_slot_from_new_mail(sqlite_url, folder
         assert sorted(map(got, mail.sent)) == sorted([[], wanted(1), wanted(2)])
 
 
+def test_a_slow_store_keeps_the_only_slot_until_urgent_mail_needs_it(
+    make_mail, folder, monkeypatch
+):
+    mail = make_mail(provider=provider(concurrency=1), store={"url": str(folder)})
+    get, looks, looked = Store.get, fetching._is_slot_wanted, threading.Event()
+
+    def noting_the_look(*given):
+        is_wanted = looks(*given)
+        looked.set()
+        return is_wanted
+
+    def slow(*given):
+        looked.wait(5)
+        return get(*given)
+
+    def hung(*given):
+        mail.enqueue(email(3), key="reset", lane="urgent")
+        over.wait(5)
+        return get(*given)
+
+    monkeypatch.setattr(fetching, "SLOW", 0.01)
+    monkeypatch.setattr(fetching, "_is_slot_wanted", noting_the_look)
+    redriven(mail, 1)
+    with monkeypatch.context() as patch:
+        patch.setattr(Store, "get", slow)
+        mail.drain()
+    assert list(map(got, mail.sent)) == [wanted(1)]
+    prune(mail)
+    id, over = redriven(mail, 2), threading.Event()
+    monkeypatch.setattr(Store, "get", hung)
+    mail.drain()
+    over.set()
+    assert list(map(got, mail.sent)) == [wanted(1), []]
+    assert (mail.trace(id)["state"], mail.trace(id)["reason"]) == ("retrying", "no_store")
+
+
 def test_a_file_and_its_folders_are_synced(stored, folder, monkeypatch):
     synced = set()
     monkeypatch.setattr(os, "fsync", lambda descriptor: synced.add(os.fstat(descriptor).st_ino))

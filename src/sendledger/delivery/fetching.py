@@ -3,16 +3,17 @@
 import asyncio
 import math
 import time
-from collections.abc import Awaitable, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from sendledger.content import compact
 from sendledger.content.store import Store
 from sendledger.content.stored import unpack
-from sendledger.core.errors import ContentUnavailable, FileLost
+from sendledger.core.errors import ContentUnavailable, FileLost, LedgerUnavailable
 from sendledger.core.message import Content
 from sendledger.core.outcome import NotStarted
 from sendledger.delivery.context import DeliveryContext
-from sendledger.ledger.messages import contents, queries
+from sendledger.ledger.messages import contents, queries, sweeps
 from sendledger.ledger.messages.claims import Claim
 from sendledger.ledger.messages.contents import Reader, Stored
 
@@ -48,8 +49,9 @@ def read_ahead(context: DeliveryContext, id: str) -> Reader:
 async def for_attempt(context: DeliveryContext, claim: Claim) -> NotStarted | None:
     """Give the claim its files from the store, or return the reason why it must wait."""
     assert claim.content
+    is_slot_wanted = partial(_is_slot_wanted, context, claim.provider)
     try:
-        claim.content = await _fetch_in_time(_store(context), claim.content)
+        claim.content = await _fetch_in_time(_store(context), claim.content, is_slot_wanted)
     except ContentUnavailable as error:
         return NotStarted(str(error), "file_lost" if isinstance(error, FileLost) else "no_store")
     return None
@@ -75,36 +77,45 @@ def _fetch(store: Store, stored: Stored) -> Stored:
     return stored.with_files({d: compact.compress(first_sound(store, d, n)) for d, n in away})
 
 
-async def _fetch_in_time(store: Store, stored: Stored) -> Stored:
+def _is_slot_wanted(context: DeliveryContext, provider: str) -> bool:
+    """Whether urgent mail is waiting for the provider's only slot."""
+    if context.providers[provider].settings.concurrency > 1:
+        return False
+    try:
+        with context.database.read() as tx:
+            return sweeps.is_urgent_mail_due(tx, provider, context.keyring.key_ids)
+    except LedgerUnavailable:  # Nothing could be claimed in its place.
+        return False
+
+
+async def _fetch_in_time(
+    store: Store, stored: Stored, is_slot_wanted: Callable[[], bool]
+) -> Stored:
     _require_rested(store)
-    settings, began = store.settings, time.monotonic()
+    url, timeout = store.settings.url, store.settings.timeout
+    deadline, slow = time.monotonic() + timeout, (math.inf, f"The store {url} is slow to answer.")
     fetch = asyncio.get_running_loop().run_in_executor(store.readers, _fetch, store, stored)
     try:
-        await asyncio.wait([fetch], timeout=min(SLOW, settings.timeout))
-        if fetch.done():
-            return await _noting_failure(store, fetch, settings.timeout)
-        _require_rested(store)
-        store.rest = (math.inf, f"The store {settings.url} is slow to answer.")
-        try:
-            return await _noting_failure(store, fetch, began + settings.timeout - time.monotonic())
-        finally:
-            if store.rest[0] == math.inf:
-                store.rest = (0, "")
+        while not (await asyncio.wait([fetch], timeout=min(SLOW, deadline - time.monotonic())))[0]:
+            if time.monotonic() >= deadline:
+                raise _resting(store, f"The store {url} gave no answer within {timeout:g} s.")
+            if store.rest is not slow:
+                _require_rested(store)
+                store.rest = slow
+            if await asyncio.to_thread(is_slot_wanted) and not fetch.done():
+                raise _resting(store, slow[1])
+        if isinstance(error := fetch.exception(), ContentUnavailable):
+            raise error if isinstance(error, FileLost) else _resting(store, str(error))
+        return fetch.result()
     finally:
         fetch.cancel()
+        if store.rest is slow:
+            store.rest = (0, "")
 
 
-async def _noting_failure(store: Store, fetch: Awaitable[Stored], patience: float) -> Stored:
-    try:
-        return await asyncio.wait_for(fetch, patience)
-    except FileLost:
-        raise
-    except ContentUnavailable as error:
-        why = str(error)
-    except TimeoutError:
-        why = f"The store {store.settings.url} gave no answer within {store.settings.timeout:g} s."
+def _resting(store: Store, why: str) -> ContentUnavailable:
     store.rest = (time.monotonic() + REST, why)
-    raise ContentUnavailable(why)
+    return ContentUnavailable(why)
 
 
 def _require_rested(store: Store) -> None:

@@ -4,7 +4,7 @@ They may have expired, belong to a run that has changed, or wait for a provider 
 claim checks a message again before sending it, so a late sweep sends nothing wrong.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, and_, func, or_, select, text
@@ -14,6 +14,7 @@ from sendledger.core.message_events import Release, Review
 from sendledger.core.policy import PolicyOf
 from sendledger.ledger.db.transaction import Transaction
 from sendledger.ledger.messages import snapshots, transitions
+from sendledger.ledger.messages.claims import in_lane, is_readable
 from sendledger.ledger.messages.snapshots import RELEASED, SUPERSEDED, in_state, m
 from sendledger.ledger.tables import CLAIMABLE, WAITING, runs
 
@@ -93,6 +94,12 @@ def waiting_providers(tx: Transaction) -> list[str]:
     ).scalar():
         names.append(name)
     return names[1:]
+
+
+def is_urgent_mail_due(tx: Transaction, provider: str, key_ids: Sequence[str]) -> bool:
+    """Redriven mail does not count, since it may need the same store as the mail that asks."""
+    due = (*in_lane("urgent"), m.due_at <= tx.now, m.redriven_at.is_(None), is_readable(key_ids))
+    return bool(tx.execute(select(m.seq).where(*due).limit(1), {"provider": provider}).first())
 
 
 def waiting_for(tx: Transaction, provider: str) -> list[str]:
