@@ -10,7 +10,9 @@ from sendledger.admin import messages, restore
 from sendledger.core.outcome import Deferral
 from sendledger.core.setting_types import DAY, HOUR, Limit
 from sendledger.delivery.reconcile import refresh
+from sendledger.ledger import tables
 from sendledger.ledger.maintenance import pruning
+from sendledger.ledger.messages import queries
 from sendledger.providers.inbox import Inbox, InboxUnavailable
 from sendledger.testing import ScriptedProvider
 from tests.support.messages import email, operator, states
@@ -226,6 +228,18 @@ def test_mail_without_our_header_is_never_taken_for_missing(office):
     office.send()
     office.wait()
     assert office.standing(id) == ("unknown", "not_searchable", 1)
+
+
+def test_damaged_content_is_listed_and_holds_up_no_other_search(office):
+    office.send()
+    damaged, sound = office.enqueue((CRASH, False)), office.send((CRASH, False))
+    office.send()
+    with office.mail._database.write() as tx:
+        seq = queries.by_ids(tx, [damaged])[0].seq
+        tx.execute(tables.contents.update().filter_by(seq=seq).values(data=b"\1damaged"))
+    office.wait()
+    assert office.standing(sound) == SENT_ONCE
+    assert office.standing(damaged) == ("unknown", "not_searchable", 0)
 
 
 def test_a_copy_that_others_got_says_nothing_of_a_retry_for_the_rest(office):

@@ -12,6 +12,7 @@ from sendledger.content.stored import unpack
 from sendledger.core.errors import ContentUnavailable, FileLost, LedgerUnavailable
 from sendledger.core.message import Content
 from sendledger.core.outcome import NotStarted
+from sendledger.delivery.calls import open_content
 from sendledger.delivery.context import DeliveryContext
 from sendledger.ledger.messages import contents, queries, sweeps
 from sendledger.ledger.messages.claims import Claim
@@ -33,6 +34,14 @@ def load(context: DeliveryContext, seq: int) -> Stored | None:
     with context.database.read() as tx:
         stored = contents.load(tx, seq)
     return _fetch(_store(context), stored) if stored and stored.away else stored
+
+
+def outline(context: DeliveryContext, stored: Stored, sealed: bool) -> Content | None:
+    """For a look-up, without asking the store. None if it is damaged or cannot be opened here."""
+    try:
+        return open_content(context, stored.outline(), sealed)
+    except Exception:  # One message must not stop the others in its batch.
+        return None
 
 
 def read_ahead(context: DeliveryContext, id: str) -> Reader:

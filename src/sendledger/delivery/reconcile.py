@@ -8,8 +8,9 @@ from typing import TypeVar
 from sendledger.core.message import Reference, SmsContent
 from sendledger.core.outcome import NoAnswer
 from sendledger.core.setting_types import HOUR
-from sendledger.delivery.calls import MAX_RETRY_AFTER, open_content, scrubbed
+from sendledger.delivery.calls import MAX_RETRY_AFTER, scrubbed
 from sendledger.delivery.context import DeliveryContext
+from sendledger.delivery.fetching import outline
 from sendledger.delivery.periodic import PeriodicTask
 from sendledger.delivery.sent_folder import SEARCH_RATE, SentFolder
 from sendledger.ledger.db import caller_transaction
@@ -161,9 +162,5 @@ async def _within_time(provider: AnyProvider, asking: Awaitable[T]) -> T | NoAns
 
 
 def _sms(context: DeliveryContext, query: StatusQuery) -> SmsContent | None:
-    if context.redirect_to:  # An SMS cannot be diverted, so it is not opened.
-        return None
-    if not query.sms or query.sealed_with not in (None, *context.keyring.key_ids):
-        return None
-    content = open_content(context, Stored(query.sms).whole(), query.sealed_with is not None)
+    content = query.sms and outline(context, Stored(query.sms), query.sealed_with is not None)
     return content if isinstance(content, SmsContent) else None

@@ -10,8 +10,9 @@ from sendledger.core.message import EmailContent, Outgoing, Reference
 from sendledger.core.outcome import Absent, Found, Inconclusive
 from sendledger.core.sent_folder import Witness, weigh_hit, weigh_miss
 from sendledger.core.setting_types import MINUTE, Limit
-from sendledger.delivery.calls import excerpt, open_content
+from sendledger.delivery.calls import excerpt
 from sendledger.delivery.context import DeliveryContext
+from sendledger.delivery.fetching import outline
 from sendledger.ledger.db import caller_transaction
 from sendledger.ledger.db.transaction import Transaction
 from sendledger.ledger.messages import contents, evidence, sent_folder
@@ -136,9 +137,7 @@ class SentFolder:
 
     def _has_id_header(self, query: StatusQuery, stored: Stored | None) -> bool:
         """Without it, a copy could be there and be missed while the witnesses are found."""
-        if not stored or query.sealed_with not in (None, *self._context.keyring.key_ids):
-            return False
-        content = open_content(self._context, stored.outline(), query.sealed_with is not None)
+        content = stored and outline(self._context, stored, query.sealed_with is not None)
         if not isinstance(content, EmailContent):
             return False
         return (ID_HEADER, query.id) in extra_headers(Outgoing(query.id, query.id, content, 0))
