@@ -54,7 +54,7 @@ if TYPE_CHECKING:
         Sms,
         SmsContent,
     )
-    from sendledger.delivery.preparing import Options
+    from sendledger.delivery.options import Options
     from sendledger.events.feed import EventPage
     from sendledger.ledger.messages.intake import Enqueued
     from sendledger.ledger.messages.statuses import MessageStatus
@@ -124,7 +124,7 @@ _LAZY = {
     "EventPage": "events.feed",
     "MessageStatus": "ledger.messages.statuses",
     "Suppression": "admin.own_suppressions",
-    "Options": "delivery.preparing",
+    "Options": "delivery.options",
     **dict.fromkeys(("Attachment", "Email", "Sms"), "core.message"),
     **dict.fromkeys(("EmailContent", "Outgoing", "Reference", "SmsContent"), "core.message"),
     **dict.fromkeys(("Provider", "ProviderSettings"), "providers.base"),

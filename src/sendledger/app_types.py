@@ -3,7 +3,8 @@
 from sendledger.account_mail.calls import AddressChanges, Invitations, PublicFlow, Resets
 from sendledger.admin.own_suppressions import Suppressions
 from sendledger.core.account import Grant
-from sendledger.delivery.preparing import Keyed, Options
+from sendledger.delivery.options import Options
+from sendledger.delivery.preparing import Keyed
 from sendledger.events.feed import EventPage
 from sendledger.ledger.db.caller_transaction import AsyncWithin, Within
 from sendledger.ledger.messages.intake import Enqueued

@@ -16,7 +16,8 @@ from sendledger.core.network import why_not_public
 from sendledger.delivery import refresh_tokens
 from sendledger.delivery.context import DeliveryContext
 from sendledger.delivery.enqueueing import Enqueuer
-from sendledger.delivery.preparing import Options, Preparer
+from sendledger.delivery.options import Options
+from sendledger.delivery.preparing import Preparer
 from sendledger.ledger.db import dialects
 from sendledger.ledger.db.database import Database
 from sendledger.logs import log, log_loudly

@@ -77,7 +77,7 @@ FIXES = {
         ("ledger/messages/claims.py", "elif 0 < left < count:", "elif False:"),
     ],
     "year-9999": [
-        ("delivery/preparing.py", "and moment >= _LATEST", "and False"),
+        ("delivery/options.py", "and moment >= _LATEST", "and False"),
         ("core/text.py", "min(max(time, _FIRST_SECOND), _LAST_SECOND)", "time"),
     ],
     "forgotten-correction": [("admin/restore.py", "hold_built(tx, at_risk)", "hold_built(tx, ())")],

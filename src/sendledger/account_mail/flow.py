@@ -19,7 +19,8 @@ from sendledger.core.flow_keys import ACCOUNT_PREFIX, RESET_PREFIX
 from sendledger.core.message import Email, Sms
 from sendledger.core.setting_types import Limit
 from sendledger.delivery.context import DeliveryContext
-from sendledger.delivery.preparing import Options, Preparer
+from sendledger.delivery.options import Options
+from sendledger.delivery.preparing import Preparer
 from sendledger.ledger.messages.intake import NewMessage
 from sendledger.ledger.resets import Token
 

@@ -18,7 +18,7 @@ from sendledger.core.state_machine import Refused, why_too_late
 from sendledger.core.tags import sought
 from sendledger.core.text import iso, one_line, suggestion
 from sendledger.delivery.context import DeliveryContext
-from sendledger.delivery.preparing import check_send_at
+from sendledger.delivery.options import check_send_at
 from sendledger.ledger.db.database import Database
 from sendledger.ledger.db.transaction import Transaction
 from sendledger.ledger.messages import searching, snapshots, statuses, transitions

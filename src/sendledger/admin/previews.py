@@ -19,7 +19,8 @@ from sendledger.core.outcome import explain
 from sendledger.core.period import Period, parse_period, period_name
 from sendledger.delivery import fetching
 from sendledger.delivery.context import DeliveryContext
-from sendledger.delivery.preparing import Options, Preparer
+from sendledger.delivery.options import Options
+from sendledger.delivery.preparing import Preparer
 from sendledger.ledger.db.database import Database
 from sendledger.ledger.db.transaction import Transaction
 from sendledger.ledger.messages import intake

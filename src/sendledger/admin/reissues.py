@@ -29,7 +29,8 @@ from sendledger.core.state_machine import REDRIVE_LIFETIME, Refused, decide
 from sendledger.core.text import one_line
 from sendledger.delivery import fetching
 from sendledger.delivery.context import DeliveryContext
-from sendledger.delivery.preparing import Options, Preparer, fingerprint
+from sendledger.delivery.options import Options
+from sendledger.delivery.preparing import Preparer, fingerprint
 from sendledger.ledger.db.transaction import Transaction
 from sendledger.ledger.messages import contents, intake, queries
 from sendledger.ledger.messages.contents import Reader, Stored

@@ -7,7 +7,7 @@ from sendledger.core.errors import InvalidMessage
 from sendledger.core.json_input import parse_json
 from sendledger.core.message import Lane
 from sendledger.core.text import suggestion
-from sendledger.delivery.preparing import Options
+from sendledger.delivery.options import Options
 
 PREFIX = "x-sendledger-"
 

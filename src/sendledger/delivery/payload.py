@@ -31,7 +31,8 @@ from sendledger.core.validation import (
     MAX_RECIPIENTS,
 )
 from sendledger.delivery.context import DeliveryContext
-from sendledger.delivery.preparing import Options, Preparer
+from sendledger.delivery.options import Options
+from sendledger.delivery.preparing import Preparer
 from sendledger.ledger.messages.intake import NewMessage
 
 _OF_BOTH = ("text", "sender", "template", "data", "language", "locale")

@@ -14,7 +14,7 @@ from sendledger.core.message import Email
 from sendledger.core.setting_types import MAX_DURATION
 from sendledger.core.text import count
 from sendledger.delivery.draining import drain
-from sendledger.delivery.preparing import Options
+from sendledger.delivery.options import Options
 from sendledger.drills.provider import LocalProvider
 from sendledger.drills.scratch import Workspace
 from sendledger.ledger.messages.queries import Filter

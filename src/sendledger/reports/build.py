@@ -15,7 +15,8 @@ from sendledger.core.message import Email
 from sendledger.core.message_events import MoveToRun
 from sendledger.core.period import parse_period
 from sendledger.delivery.context import DeliveryContext
-from sendledger.delivery.preparing import Options, Preparer, fingerprint
+from sendledger.delivery.options import Options
+from sendledger.delivery.preparing import Preparer, fingerprint
 from sendledger.ledger.messages import transitions
 from sendledger.ledger.messages.intake import NewMessage
 from sendledger.ledger.reports import corrections, overrides, runs

@@ -8,7 +8,7 @@ from django.utils import timezone
 from django.utils.functional import Promise
 
 from sendledger.core.errors import InvalidMessage
-from sendledger.delivery.preparing import Options
+from sendledger.delivery.options import Options
 
 _RENDER = "For each recipient, call `get_ledger().enqueue(Email(template=..., data=...), key=...)`."
 _ONE_EACH = "Send one message to each recipient."

@@ -31,7 +31,7 @@ from sendledger.core.message import Attachment, Email
 from sendledger.core.setting_types import DAY
 from sendledger.core.validation import MAX_HEADER_LENGTH, MESSAGE_ID
 from sendledger.delivery.handling import is_ours, read_headers
-from sendledger.delivery.preparing import Options
+from sendledger.delivery.options import Options
 from sendledger.settings import DjangoSettings
 
 # What Django falls back on when a project sets no sender. No provider would take these.
