@@ -14,7 +14,7 @@ from sendledger.content.templates import Template
 from sendledger.core.errors import InputError
 from sendledger.delivery.preparing import Preparer
 from sendledger.reports import ahead
-from sendledger.reports.render import Composer
+from sendledger.reports.composing import Composer
 from tests.support.plans import DATE
 
 pytestmark = pytest.mark.system

@@ -9,7 +9,8 @@ from sendledger import Email
 from sendledger.cli.init import STARTER
 from sendledger.core.errors import InputError
 from sendledger.delivery.preparing import Preparer
-from sendledger.reports.render import Composer, Renderer
+from sendledger.reports.composing import Composer
+from sendledger.reports.render import Renderer
 from tests.support.plans import DATE, plan_from
 
 ROLL = "ID,Email,Other,Share\n1,a@example.com,60%,5\n1,a@example.com,60%,60%"

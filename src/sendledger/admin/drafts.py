@@ -17,10 +17,10 @@ from sendledger.core.period import Period
 from sendledger.ledger.shared import suppressions
 from sendledger.reports import inputs
 from sendledger.reports.build import BATCH
+from sendledger.reports.composing import foreseen_problem
 from sendledger.reports.entry import Entry
 from sendledger.reports.keys import slot_of
 from sendledger.reports.plan import Plan
-from sendledger.reports.render import foreseen_problem
 from sendledger.reports.runs import Reports
 
 SUPPRESSED = "This address is on the list of those that get no mail."

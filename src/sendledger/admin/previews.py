@@ -29,11 +29,11 @@ from sendledger.ledger.reports.runs import Run
 from sendledger.ledger.reports.stored_mail import StoredMail
 from sendledger.ledger.shared import audit
 from sendledger.reports import inputs, unsubscribe
+from sendledger.reports.composing import Composer
 from sendledger.reports.grouping import Entry
 from sendledger.reports.inputs import Comparison
 from sendledger.reports.keys import group_of
 from sendledger.reports.plan import Plan
-from sendledger.reports.render import Composer
 from sendledger.reports.runs import Reports
 
 TEST = "[Test] "

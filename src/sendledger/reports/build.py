@@ -25,12 +25,12 @@ from sendledger.ledger.reports.runs import Run
 from sendledger.logs import log
 from sendledger.reports import checks, inputs
 from sendledger.reports.catalogue import Catalogue
+from sendledger.reports.composing import Composer
 from sendledger.reports.corrections import Earlier, OlderRevisions, await_older_copies
 from sendledger.reports.grouping import Entry
 from sendledger.reports.keys import message_key, slot_of
 from sendledger.reports.owners import Owners
 from sendledger.reports.plan import Plan
-from sendledger.reports.render import Composer
 from sendledger.reports.roster import previous
 from sendledger.reports.roster.recording import Recorder
 from sendledger.reports.scheduling.recipients import set_time
