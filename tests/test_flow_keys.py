@@ -13,7 +13,7 @@ from sendledger.admin import history, reset_history, runs
 from sendledger.core.message import message_id
 from sendledger.ledger.db.dialects import parse_url
 from sendledger.ledger.tables import outbox
-from sendledger.reports.grouping import Entry
+from sendledger.reports.entry import Entry
 from sendledger.reports.keys import slot_of
 from tests.support.legacy import rewrite
 from tests.support.messages import email, operator, states

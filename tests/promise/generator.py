@@ -4,7 +4,7 @@ Like an operator, it reads the lists to aim each action at a message that the ac
 """
 
 from sendledger.core.setting_types import DAY, HOUR
-from sendledger.reports.grouping import Entry
+from sendledger.reports.entry import Entry
 from sendledger.reports.keys import slot_of
 from tests.promise.deployment import LEASE, QUOTA, Setup
 from tests.promise.provider import KEY_WINDOW, KINDS, REPLIES, SEARCH_LAG

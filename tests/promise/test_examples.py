@@ -2,7 +2,7 @@
 
 import pytest
 
-from sendledger.reports.grouping import Entry
+from sendledger.reports.entry import Entry
 from sendledger.reports.keys import slot_of
 from tests.promise.deployment import Setup
 

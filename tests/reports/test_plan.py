@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 import sendledger
 from sendledger.core.errors import InputError
-from sendledger.reports.grouping import Entry
+from sendledger.reports.entry import Entry
 from sendledger.reports.plan import Plan, make_plan
 from sendledger.reports.render import Renderer
 from sendledger.reports.settings import ReportSettings

@@ -28,7 +28,7 @@ from sendledger.ledger.shared import suppressions
 from sendledger.reports import build, inputs
 from sendledger.reports.composing import Composer
 from sendledger.reports.corrections import Earlier, OlderRevisions
-from sendledger.reports.grouping import Entry
+from sendledger.reports.entry import Entry
 from sendledger.reports.keys import slot_for_address, slot_in, slot_of
 from sendledger.reports.plan import Plan
 from sendledger.reports.roster import previous

@@ -30,7 +30,7 @@ from sendledger.ledger.reports.stored_mail import StoredMail
 from sendledger.ledger.shared import audit
 from sendledger.reports import inputs, unsubscribe
 from sendledger.reports.composing import Composer
-from sendledger.reports.grouping import Entry
+from sendledger.reports.entry import Entry
 from sendledger.reports.inputs import Comparison
 from sendledger.reports.keys import group_of
 from sendledger.reports.plan import Plan

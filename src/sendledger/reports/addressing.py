@@ -5,15 +5,14 @@ from dataclasses import replace
 from functools import lru_cache
 
 from sendledger.core.address import parse_address
-from sendledger.core.errors import InputError, InvalidAddress
-from sendledger.core.text import suggestion
+from sendledger.core.errors import InvalidAddress
 from sendledger.core.validation import MAX_RECIPIENTS
 from sendledger.reports.entry import Entry
 from sendledger.reports.overriding import Overriding
 from sendledger.reports.settings import ReportSettings
 from sendledger.reports.sources.addresses import split_addresses
 from sendledger.reports.sources.delimited import Row
-from sendledger.reports.sources.headers import snake_case
+from sendledger.reports.sources.headers import require_column, snake_case
 from sendledger.reports.sources.table import Table
 
 
@@ -29,11 +28,7 @@ class Addressing:
         named = {"cc": report.cc, "bcc": report.bcc, "reply_to": [self._reply_column or "@"]}
         for setting, names in named.items():
             for column in (snake_case(name) for name in names if "@" not in name):
-                if column not in table.columns:
-                    raise InputError(
-                        f"{table.name} has no column {column!r}, which `{setting}` names. "
-                        + suggestion(column, table.columns)
-                    )
+                require_column(table.name, table.columns, column, setting)
 
     def completed(self, entries: list[Entry], rows: Sequence[Row]) -> list[Entry]:
         """One group's entries, with its copies and its reply addresses."""

@@ -27,7 +27,7 @@ from sendledger.reports import checks, inputs
 from sendledger.reports.catalogue import Catalogue
 from sendledger.reports.composing import Composer
 from sendledger.reports.corrections import Earlier, OlderRevisions, await_older_copies
-from sendledger.reports.grouping import Entry
+from sendledger.reports.entry import Entry
 from sendledger.reports.keys import message_key, slot_of
 from sendledger.reports.owners import Owners
 from sendledger.reports.plan import Plan

@@ -22,7 +22,7 @@ from sendledger.reports import ahead, unsubscribe
 from sendledger.reports.attachments.names import unique
 from sendledger.reports.attachments.packets import TOO_LARGE, Packets, Unsendable, lack_of
 from sendledger.reports.corrected import corrected_prefix
-from sendledger.reports.grouping import Entry
+from sendledger.reports.entry import Entry
 from sendledger.reports.plan import Plan
 from sendledger.reports.render import Renderer
 

@@ -14,7 +14,7 @@ from sendledger.ledger.db.transaction import Transaction
 from sendledger.ledger.reports import corrections, overrides, runs
 from sendledger.ledger.reports.corrections import Copy, Share
 from sendledger.ledger.reports.runs import Run
-from sendledger.reports.grouping import Entry
+from sendledger.reports.entry import Entry
 from sendledger.reports.keys import message_key, revision_in, slot_for_address, slot_in, slot_of
 from sendledger.reports.plan import Plan
 

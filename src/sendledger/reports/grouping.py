@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from sendledger.core.address import search_form
 from sendledger.reports.addressing import Addressing
-from sendledger.reports.entry import Entry as Entry
+from sendledger.reports.entry import Entry
 from sendledger.reports.overriding import Overriding
 from sendledger.reports.settings import ReportSettings
 from sendledger.reports.sources.addresses import split_addresses

@@ -16,7 +16,7 @@ def message_key(run: Run, slot: str, revision: int | None = None) -> str:
 def slot_of(entry: Entry) -> str:
     """Return the entry's slot: the part of its key that names the group and the recipient."""
     if not entry.cached_slot:
-        slot = f"{group_part(entry.group)}/{_digest(search_form(entry.to))}"
+        slot = f"{group_part(entry.group)}/{address_digest(entry.to)}"
         object.__setattr__(entry, "cached_slot", slot)
     return entry.cached_slot
 
@@ -33,7 +33,7 @@ def group_in(slot: str) -> str:
 
 def slot_for_address(slot: str, address: str) -> str:
     """The slot that this message would have had, had the source given that address."""
-    return f"{group_in(slot)}/{_digest(search_form(address))}"
+    return f"{group_in(slot)}/{address_digest(address)}"
 
 
 def slot_in(key: str) -> str:

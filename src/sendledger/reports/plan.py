@@ -13,7 +13,8 @@ from typing import Any, Self
 from sendledger.content.templates import Template, read_template
 from sendledger.core.errors import InputError
 from sendledger.reports.addressing import address_columns
-from sendledger.reports.grouping import Entry, group_rows
+from sendledger.reports.entry import Entry
+from sendledger.reports.grouping import group_rows
 from sendledger.reports.overriding import Overriding
 from sendledger.reports.settings import ReportSettings
 from sendledger.reports.sources.delimited import Row

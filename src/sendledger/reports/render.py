@@ -12,7 +12,7 @@ from sendledger.content.templates import Rendered, Template, TemplateError
 from sendledger.core.errors import InputError
 from sendledger.core.message import Email
 from sendledger.reports.attachments.attacher import Attacher, Cell
-from sendledger.reports.grouping import Entry
+from sendledger.reports.entry import Entry
 from sendledger.reports.plan import Plan
 from sendledger.reports.roster import previous
 from sendledger.reports.sources.delimited import Row

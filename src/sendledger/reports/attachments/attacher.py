@@ -15,12 +15,11 @@ from sendledger.content.spreadsheet import csv_bytes
 from sendledger.content.workbook import xlsx_bytes
 from sendledger.core.errors import InputError
 from sendledger.core.message import Attachment
-from sendledger.core.text import suggestion
 from sendledger.reports.attachments import names
 from sendledger.reports.plan import Plan
 from sendledger.reports.roster import previous
 from sendledger.reports.settings import ReportSettings
-from sendledger.reports.sources.headers import snake_case
+from sendledger.reports.sources.headers import require_column, snake_case
 from sendledger.reports.statement import Statement
 
 Cell = str | Decimal | datetime.date | None
@@ -52,11 +51,7 @@ def _table_columns(plan: Plan, report: ReportSettings) -> list[str]:
         raise InputError(f"{plan.source} has only addresses. Choose columns with `attach_columns`.")
     columns = [snake_case(name) for name in report.attach_columns]
     for name in columns:
-        if name not in plan.columns:
-            raise InputError(
-                f"{plan.source} has no column {name!r}, which `attach_columns` names. "
-                + suggestion(name, plan.columns)
-            )
+        require_column(plan.source, plan.columns, name, "attach_columns")
     return columns
 
 

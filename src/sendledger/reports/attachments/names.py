@@ -9,9 +9,10 @@ from dataclasses import replace
 
 from sendledger.core.errors import InputError
 from sendledger.core.message import Attachment
-from sendledger.core.text import one_line, suggestion
+from sendledger.core.text import one_line
 from sendledger.reports.attachments.patterns import FIELD, Field, folded
 from sendledger.reports.plan import Plan
+from sendledger.reports.sources.headers import require_column
 
 MAX_STEM_BYTES = 200
 
@@ -21,11 +22,7 @@ _OUR_ENDING = re.compile(r"\.(pdf|csv|xlsx)$", re.IGNORECASE)
 
 
 def check_field(plan: Plan, field: Field, setting: str) -> None:
-    if field.column not in plan.columns:
-        raise InputError(
-            f"{plan.source} has no column {field.column!r}, which `{setting}` names. "
-            + suggestion(field.column, plan.columns)
-        )
+    require_column(plan.source, plan.columns, field.column, setting)
     if field.format and field.column not in plan.dates:
         raise InputError(
             f"`{setting}` gives {field.column!r} a format, which only a date can have. "

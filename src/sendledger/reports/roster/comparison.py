@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from sendledger.ledger.reports import acknowledgements
 from sendledger.ledger.reports.rosters import GONE, MISSING, REJECTED, Absence, Change
-from sendledger.reports.grouping import Entry
+from sendledger.reports.entry import Entry
 from sendledger.reports.keys import group_in, group_part, slot_of
 from sendledger.reports.plan import Plan
 from sendledger.reports.roster.baseline import PRESENT

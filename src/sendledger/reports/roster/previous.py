@@ -21,7 +21,7 @@ from sendledger.content.sources import parse
 from sendledger.ledger.db.database import Database
 from sendledger.ledger.db.transaction import Transaction
 from sendledger.ledger.reports import rosters, runs
-from sendledger.reports.grouping import Entry
+from sendledger.reports.entry import Entry
 from sendledger.reports.keys import slot_of
 from sendledger.reports.plan import Plan
 from sendledger.reports.roster.baseline import NO_REPORT, LastReports

@@ -59,6 +59,12 @@ def find_header(
     return best, columns
 
 
+def require_column(source: str, columns: Collection[str], column: str, setting: str) -> None:
+    if column not in columns:
+        hint = suggestion(column, columns)
+        raise InputError(f"{source} has no column {column!r}, which `{setting}` names. {hint}")
+
+
 def column_label(index: int) -> str:
     """The letters above a column in a spreadsheet."""
     return (column_label(index // 26 - 1) if index >= 26 else "") + chr(ord("A") + index % 26)

@@ -7,10 +7,8 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
 
-from sendledger.core.errors import InputError
-from sendledger.core.text import suggestion
 from sendledger.reports.plan import Plan
-from sendledger.reports.sources.headers import snake_case
+from sendledger.reports.sources.headers import require_column, snake_case
 from sendledger.reports.summaries.settings import Pinned
 
 RULES = (
@@ -42,9 +40,7 @@ class Prompt:
 def shown_columns(plan: Plan, pinned: Pinned, to: str) -> list[str]:
     chosen = [snake_case(name) for name in pinned.columns] or plan.shareable_columns
     for name in chosen:
-        if name not in plan.columns:
-            hint = suggestion(name, plan.columns)
-            raise InputError(f"`summary.columns`: {plan.source} has no column {name!r}. {hint}")
+        require_column(plan.source, plan.columns, name, "summary.columns")
     return [name for name in chosen if name != snake_case(to)]
 
 
