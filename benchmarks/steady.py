@@ -3,8 +3,8 @@
 python -m benchmarks.steady [--database KIND] [--minutes N] [--mails N] [--open writer|snapshot]
 
 Each minute a batch falls due at once, and one worker, which is never restarted, sends it. Bodies
-and detail are kept for five minutes, and a worker prunes every ten, so the size levels off after
-about twenty. From then on it grows by the rows that keep the keys, which are never pruned.
+and detail are kept for five minutes, so the size levels off after about eight. From then on it
+grows by the rows that keep the keys, which are never pruned.
 """
 
 import argparse
@@ -97,8 +97,7 @@ def sustain(kind: str, asked: argparse.Namespace) -> None:
 
 
 def show_growth(samples: list[dict[str, int]], mails: int) -> None:
-    """Over the last ten minutes, which is one round of pruning."""
-    first, *later = samples[-11:]
+    first, *later = samples[-4:]
     if later:
         last = later[-1]
         rows = [
@@ -112,11 +111,11 @@ def show_growth(samples: list[dict[str, int]], mails: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--database", choices=DATABASES, help="default: both")
-    parser.add_argument("--minutes", type=positive, default=45)
+    parser.add_argument("--minutes", type=positive, default=25)
     parser.add_argument("--minute", type=positive, default=60, help="seconds, for a short try")
     parser.add_argument("--mails", type=positive, default=16_000, help="in each minute")
     parser.add_argument("--open", choices=("writer", "snapshot"), help="another transaction")
-    parser.add_argument("--open-at", type=positive, default=20, help="after this minute")
+    parser.add_argument("--open-at", type=positive, default=10, help="after this minute")
     parser.add_argument("--open-for", type=positive, default=10, help="minutes")
     asked = parser.parse_args()
     unwind_on_sigterm()

@@ -1,5 +1,6 @@
 import asyncio
 import logging
+import time
 from datetime import datetime
 
 import pytest
@@ -9,6 +10,7 @@ from sendledger import Accepted, AccountProblem, RateLimited, Rejected, Temporar
 from sendledger.admin import messages
 from sendledger.core.outcome import Refusal
 from sendledger.core.setting_types import DAY
+from sendledger.delivery import worker
 from sendledger.ledger import tables
 from tests.support.messages import SECRET, email, enqueue, operator, provider, states
 from tests.support.waiting import async_wait_until
@@ -150,6 +152,32 @@ async def test_urgent_mail_passes_a_full_bulk_lane(make_mail):
     assert len(mail.provider.calls) == 4
     gate.set()
     await draining
+
+
+async def test_quick_calls_share_a_commit_and_a_slow_one_is_not_waited_for(make_mail, monkeypatch):
+    transact, recorded, others_are_recorded = worker.Worker._transact, [], asyncio.Event()
+    loop = asyncio.get_running_loop()
+
+    def on_a_slow_disk(self, tx, group_commit):
+        transact(self, tx, group_commit)
+        if group_commit.claims:
+            time.sleep(0.2)
+        if group_commit.results:
+            recorded.append(len(group_commit.results))
+            loop.call_soon_threadsafe(others_are_recorded.set)
+
+    async def reply(message):
+        number = int(message.content.to[0].email.partition("@")[0][-1])
+        await (asyncio.sleep(0.01 * number) if number else others_are_recorded.wait())
+        return Accepted()
+
+    monkeypatch.setattr(worker, "MAX_COMMIT_DELAY", 1)
+    monkeypatch.setattr(worker.Worker, "_transact", on_a_slow_disk)
+    mail = make_mail()
+    enqueue(mail, 5)
+    mail.provider.reply_with(*[reply] * 5)
+    await mail.drain_async()
+    assert recorded == [4, 1]
 
 
 def test_a_daily_quota_keeps_a_share_for_urgent_mail_and_refunds_refusals(make_mail):

@@ -8,7 +8,7 @@ import math
 from collections import Counter
 from collections.abc import Callable
 
-from sendledger.core.setting_types import DAY, HOUR
+from sendledger.core.setting_types import DAY, HOUR, MINUTE
 from sendledger.delivery import filing
 from sendledger.delivery.context import DeliveryContext
 from sendledger.delivery.periodic import PeriodicTask
@@ -28,7 +28,6 @@ from sendledger.ledger.shared.provider_health import HEARTBEAT
 from sendledger.ledger.stats import hourly, run_ends
 from sendledger.logs import log
 
-_PRUNE_EVERY = 600
 _INDEX_EVERY = 10
 _SUBSCRIBER_LIFETIME = 7 * DAY
 Job = Callable[[Transaction, float], int]
@@ -109,8 +108,9 @@ def _subscribe(context: DeliveryContext, may_forget: bool) -> None:
 
 
 def pruning_tasks(context: DeliveryContext, settings: RetentionSettings) -> list[PeriodicTask]:
+    every = min(max(settings.bodies / 10, MINUTE), 10 * MINUTE)
     tasks = [
-        PeriodicTask.blocking("prune", _PRUNE_EVERY, lambda: prune_batch(context, settings)),
+        PeriodicTask.blocking("prune", every, lambda: prune_batch(context, settings)),
         PeriodicTask.blocking("index", _INDEX_EVERY, lambda: index_batch(context)),
     ]
     for task in tasks:

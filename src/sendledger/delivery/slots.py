@@ -40,6 +40,11 @@ class Slots:
     def claims(self) -> list[Claim]:
         return list(self._leases)
 
+    @property
+    def oldest_began(self) -> float:
+        """When the lease of the oldest call began, or 0."""
+        return next((lease.began for lease in self._leases.values()), 0)
+
     def take(self, claim: Claim, lease: Lease) -> None:
         self._leases[claim] = lease
 

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 POLL = 1.0
 BURST = 8
+MAX_COMMIT_DELAY = 0.02
 MAX_RECONNECT_WAIT = 2.0
 
 
@@ -61,6 +62,7 @@ class Worker:
         self._woken = asyncio.Event()
         self._stopped_at = math.inf
         self._reap_at = 0.0
+        self._claim_took = 0.0
         self._failures = 0
         self._probed = False
         # Group commits have their own thread, so that no task or adapter can delay them.
@@ -110,6 +112,7 @@ class Worker:
             beside.append(asyncio.create_task(listening))
         try:
             while not self._is_finished():
+                await self._wait_for_quick_calls()
                 self._woken.clear()
                 wait = await self._turn()
                 if not self._woken.is_set() and not self._is_finished():
@@ -135,6 +138,19 @@ class Worker:
         gave_up = self._failures and time.monotonic() > self._stopped_at + patience
         return not self._results or bool(gave_up)
 
+    async def _wait_for_quick_calls(self) -> None:
+        """Let a few calls that are about as quick as a commit share one.
+
+        Otherwise they split into two groups, and each waits through the other's commit too.
+        """
+        # A lease starts before its commit, so this leaves a call the time of two commits.
+        until = self._slots.oldest_began + min(3 * self._claim_took, MAX_COMMIT_DELAY)
+        while self._slots.busy and 0 < len(self._results) < BURST:
+            if (left := until - time.monotonic()) <= 0:
+                break
+            self._woken.clear()
+            await wait_for(self._woken, left)
+
     async def _turn(self) -> float:
         """Run one group commit and start its calls. Returns the seconds to sleep afterwards."""
         lease = Lease(self.context.settings.lease)
@@ -148,6 +164,8 @@ class Worker:
         if self._failures:
             log.warning("ledger_recovered")
         self._failures, self.progressed_at = 0, time.monotonic()
+        if group_commit.claims:
+            self._claim_took = self.progressed_at - lease.began
         self._slots.renewed(group_commit.renewals, lease)
         for claim in group_commit.claims:
             self._slots.take(claim, lease)

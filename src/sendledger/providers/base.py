@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
+from functools import cached_property
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from pydantic import Field, SecretStr
@@ -129,8 +130,11 @@ class Provider(ABC, Generic[S, C]):
     @property
     def secrets(self) -> list[str]:
         """Text that must be scrubbed from any reply before it is stored."""
-        given = [v.get_secret_value() for _, v in self.settings if isinstance(v, SecretStr)]
-        return given + (self.tokens.secrets if self.tokens else [])
+        return self._secret_settings + (self.tokens.secrets if self.tokens else [])
+
+    @cached_property
+    def _secret_settings(self) -> list[str]:
+        return [v.get_secret_value() for _, v in self.settings if isinstance(v, SecretStr)]
 
     def check(self, content: C) -> None:
         """Raise `InvalidMessage` for anything that `send` would have to drop."""

@@ -177,7 +177,7 @@ def begin(connection: Connection, purpose: Purpose, timeout: float) -> float:
     sql = f"SELECT {POSTGRES_NOW}, {settings}"
     if purpose != "send":
         return float(connection.exec_driver_sql(sql).scalar_one())
-    [(now, *_)] = direct.begin(connection, f"BEGIN ISOLATION LEVEL READ COMMITTED; {sql}")
+    [(now, *_)] = direct.begin(connection, sql)
     return float(now)
 
 

@@ -59,9 +59,9 @@ def run_script(connection: Connection, sql: str) -> Rows:
 
 
 def begin(connection: Connection, sql: str) -> Rows:
-    """Like `run_script`, but first forgets what a transaction that failed had deferred."""
-    connection.info.pop("deferred", None)
-    return run_script(connection, sql)
+    """Begin with this query, and forget what a transaction that failed had deferred."""
+    connection.info["deferred"] = ["BEGIN ISOLATION LEVEL READ COMMITTED"]
+    return _on_postgres(connection, sql, [])
 
 
 def flush(connection: Connection) -> None:
@@ -102,7 +102,7 @@ def _on_postgres(
                 return []
             script, values = "; ".join(deferred), None
         else:
-            script = "; ".join([*deferred, sql])
+            script, values = "; ".join([*deferred, sql]), None if deferred else values
         deferred.clear()
         result = _call(driver, names, script, values)
     except psycopg.Error as error:
