@@ -31,6 +31,7 @@ class Slots:
     def __init__(self, providers: Mapping[str, AnyProvider]) -> None:
         self._settings = {name: provider.settings for name, provider in providers.items()}
         self._leases: dict[Claim, Lease] = {}
+        self._renewed_late: set[Claim] = set()
 
     @property
     def busy(self) -> bool:
@@ -50,6 +51,11 @@ class Slots:
 
     def release(self, claim: Claim) -> None:
         del self._leases[claim]
+        self._renewed_late.discard(claim)
+
+    def may_have_lapsed(self, claim: Claim) -> bool:
+        """A late renewal proves nothing, as another worker may have declared the lease lapsed."""
+        return claim in self._renewed_late or self._leases[claim].may_have_lapsed()
 
     def capacities(self) -> dict[str, Capacity]:
         capacities = {}
@@ -68,4 +74,6 @@ class Slots:
     def renewed(self, claims: Iterable[Claim], lease: Lease) -> None:
         for claim in claims:
             if claim in self._leases:
+                if self.may_have_lapsed(claim):
+                    self._renewed_late.add(claim)
                 self._leases[claim] = lease

@@ -170,7 +170,7 @@ class Worker:
         for claim in group_commit.claims:
             self._slots.take(claim, lease)
         self.attempts += len(group_commit.claims)
-        self._start_calls(group_commit.claims, lease)
+        self._start_calls(group_commit.claims)
         self._on_committed(group_commit)
         if self._slots.busy or self._results:
             self.idle.clear()
@@ -178,7 +178,7 @@ class Worker:
             self.idle.set()
         return max(0, min(group_commit.wait, POLL, self.context.settings.lease / 6))
 
-    def _start_calls(self, claims: Sequence[Claim], lease: Lease) -> None:
+    def _start_calls(self, claims: Sequence[Claim]) -> None:
         """Start a few calls on each pass of the event loop.
 
         Calls that leave all at once come back all at once. The provider, this thread and the
@@ -187,14 +187,14 @@ class Worker:
         loop = asyncio.get_running_loop()
         for claim in claims[:BURST]:
             call = loop.create_task(
-                self._spans.around(claim, partial(self._attempt, claim, lease))
+                self._spans.around(claim, partial(self._attempt, claim))
                 if self._spans
-                else self._attempt(claim, lease)
+                else self._attempt(claim)
             )
             if not call.done():  # An application's loop may start tasks eagerly.
                 self._calls[claim] = call
         if len(claims) > BURST:
-            loop.call_soon(self._start_calls, claims[BURST:], lease)
+            loop.call_soon(self._start_calls, claims[BURST:])
 
     def _next_group_commit(self, now: float) -> GroupCommit:
         results, self._results = self._results, []
@@ -257,7 +257,7 @@ class Worker:
                 _log_not_recorded(result)
         return []
 
-    async def _attempt(self, claim: Claim, lease: Lease) -> Outcome | NotStarted:
+    async def _attempt(self, claim: Claim) -> Outcome | NotStarted:
         outcome: Outcome | NotStarted = NotStarted()
         try:
             is_away = claim.content and claim.content.away
@@ -265,7 +265,7 @@ class Worker:
             message = wait or calls.outgoing(self.context, claim)
             if isinstance(message, (Rejected, NotStarted)):
                 outcome = message
-            elif self.stopping or lease.may_have_lapsed():
+            elif self.stopping or self._slots.may_have_lapsed(claim):
                 outcome = NotStarted()
             else:
                 outcome = Unknown("The call was broken off.")
