@@ -1,6 +1,7 @@
 """The flows beside a reset, and what each may and may not do to the others."""
 
 import asyncio
+import hashlib
 import re
 import shutil
 import uuid
@@ -144,6 +145,32 @@ def test_a_token_or_code_works_only_for_its_own_purpose(app):
         assert not any(succeeds(flow.verify_code, OWNER, code) for flow in others)
         token = app.flow(made_for).verify_code(OWNER, code)
         assert [name for name in FLOWS if app.works(name, token)] == [made_for]
+
+
+def test_only_a_resets_digests_are_of_the_kind_that_the_first_release_works_out(app):
+    """It compares a bare hash of whatever is typed with the rows of every purpose."""
+    link, context = app.every_link()["resets"], app.mail._wiring.context
+    app.mail.advance(61)
+    code = {name: app.code(name) for name in WITH_CODES}["resets"]
+    with context.database.read() as tx:
+        rows = tx.execute(select(tables.reset_tokens).order_by("is_code")).all()
+    assert len({row.purpose for row in rows}) == len(FLOWS)
+    of_link, of_code = (row for row in rows if re.fullmatch("[0-9a-f]+", row.digest))
+    assert of_link.digest == hashlib.sha256(link.encode()).hexdigest()
+    typed = f"{of_code.request_id}:{code}".encode()
+    assert [of_code.digest] == context.keyring.digests("code", typed)
+
+
+def test_a_reset_by_the_first_release_spares_the_undo_and_stops_undecided_requests(app):
+    links = app.every_link()
+    ids = [app.mail.sign_ins.request(OWNER), app.mail.address_changes.request(OWNER, THIRD)]
+    app.mail.advance(1)
+    with app.mail._wiring.context.database.write() as tx:  # What it writes, knowing no purposes.
+        resets.void_all(tx, tables.reset_tokens.c.user_id == str(ID))
+        resets.revoke_requests(tx, str(ID), "reset", tx.now)
+    decide(app.mail)
+    assert [told(app.mail, id)["decision"] for id in ids] == ["revoked", "revoked"]
+    assert [name for name in FLOWS if app.works(name, links[name])] == [UNDO, "invitations"]
 
 
 def test_what_each_redemption_voids(app):

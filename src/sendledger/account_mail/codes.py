@@ -7,7 +7,7 @@ import unicodedata
 from dataclasses import replace
 
 from sendledger.account_mail.accounts import normalized
-from sendledger.account_mail.flow import Flow, token_digest
+from sendledger.account_mail.flow import Flow
 from sendledger.core.setting_types import MAX_DURATION
 from sendledger.ledger import resets
 from sendledger.ledger.db.transaction import Transaction
@@ -60,11 +60,13 @@ def exchange(
             rate_limits.clear(tx, *names)
             token = repeatable[0] if repeatable else secrets.token_urlsafe(32)
             expires_at = tx.now + flow.settings.code_lifetime
-            made = replace(right, digest=token_digest(token), is_code=False, expires_at=expires_at)
-            resets.add_token(tx, made)
+            digest = flow.token_digest(token)
+            resets.add_token(
+                tx, replace(right, digest=digest, is_code=False, expires_at=expires_at)
+            )
             return token
     for token in repeatable:
-        if resets.open_token(tx, flow.purpose.name, token_digest(token)):
+        if resets.open_token(tx, flow.purpose.name, flow.token_digest(token)):
             rate_limits.clear(tx, *names)
             return token
     return None

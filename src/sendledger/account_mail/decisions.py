@@ -15,7 +15,7 @@ from typing import Any
 
 from cryptography.fernet import InvalidToken as CannotUnseal
 
-from sendledger.account_mail.flow import Flow, token_digest
+from sendledger.account_mail.flow import Flow
 from sendledger.account_mail.purposes import RESET, UNDO
 from sendledger.account_mail.settings import SmsSettings
 from sendledger.content.locales import check_locale
@@ -164,6 +164,8 @@ class _Decision:
         flow, tx, owner = self.flow, self.tx, self.flow.owner(self.grant)
         resets.lock_account(tx, owner)
         revoked_at = resets.revoked_at(tx, owner, flow.purpose.name)
+        if flow.purpose.name in RESET.revokes:  # The first release notes only the reset's time.
+            revoked_at = max(revoked_at, resets.revoked_at(tx, owner, RESET.name))
         limited = self._limited(owner, revoked_at)
         if refusal := flow.purpose.refusal(self.found.accounts[0]):
             return refusal
@@ -232,7 +234,7 @@ class _Decision:
         flow, tx, settings, request = self.flow, self.tx, self.flow.settings, self.request
         is_code, expires_at = request.method != "link", tx.now + flow.lifetime(request.method)
         secret = secrets.token_urlsafe(32)
-        digest = token_digest(secret)
+        digest = flow.token_digest(secret)
         columns = {"is_code": is_code, "request_id": request.id, "expires_at": expires_at}
         if self.found.is_taken:
             # A token that nobody has, so that wrong codes and `revoke` count as they always do.

@@ -22,12 +22,7 @@ from sendledger.delivery.context import DeliveryContext
 from sendledger.delivery.options import Options
 from sendledger.delivery.preparing import Preparer
 from sendledger.ledger.messages.intake import NewMessage
-from sendledger.ledger.resets import Token
-
-
-def token_digest(token: str) -> str:
-    """A token has 256 random bits, so its digest needs no key and survives a change of keys."""
-    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
+from sendledger.ledger.resets import Token, scoped
 
 
 @dataclass(frozen=True)
@@ -43,9 +38,20 @@ class Flow:
     def address_digests(self, address: str) -> list[str]:
         return self.context.keyring.digests("address", normalized(address).encode(errors="replace"))
 
+    def token_digest(self, token: str) -> str:
+        """A token has 256 random bits, so its digest needs no key and survives a change of keys.
+
+        The first release takes any digest that it finds for a reset's. So the purpose goes in front
+        of the hash: inside it, the token's holder could type the purpose along with the token.
+        """
+        digest = hashlib.sha256(token.encode(errors="replace")).hexdigest()
+        return scoped(self.purpose.name, digest)
+
     def code_digests(self, request_id: str, code: str) -> list[str]:
         """These use a secret key, since a plain digest of a few digits is easy to reverse."""
-        return self.context.keyring.digests("code", f"{request_id}:{code}".encode(errors="replace"))
+        given = f"{request_id}:{code}".encode(errors="replace")
+        digests = self.context.keyring.digests("code", given)
+        return [scoped(self.purpose.name, each) for each in digests]
 
     def invitees(self, address: str) -> list[str]:
         """What stands for the account's id in an invitation, under each key."""

@@ -11,7 +11,7 @@ from cryptography.fernet import InvalidToken as CannotUnseal
 
 from sendledger.account_mail import codes
 from sendledger.account_mail.accounts import normalized
-from sendledger.account_mail.flow import Flow, token_digest
+from sendledger.account_mail.flow import Flow
 from sendledger.account_mail.purposes import INVITATION, UNDO
 from sendledger.core.account import Grant
 from sendledger.core.errors import InvalidAddress, InvalidToken
@@ -26,7 +26,7 @@ from sendledger.logs import log
 
 async def validate(flow: Flow, token: str) -> tuple[Token, Grant]:
     """Return an open token and its grant, if the account is still as it was."""
-    found = await asyncio.to_thread(_read, flow, token_digest(token.strip()))
+    found = await asyncio.to_thread(_read, flow, flow.token_digest(token.strip()))
     try:
         grant = flow.grant(found)
     except CannotUnseal:  # Its key was withdrawn.
@@ -88,7 +88,7 @@ def _undo(flow: Flow, grant: Grant) -> Callable[[Transaction], None]:
         expires_at = tx.now + flow.settings.lifetime
         intake.add(tx, [new := flow.sealed(email, id, expires_at)])
         columns = {"request_id": id, "message_id": new.id, "expires_at": expires_at}
-        token = flow.token(grant, digest=token_digest(secret), is_code=False, **columns)
+        token = flow.token(grant, digest=flow.token_digest(secret), is_code=False, **columns)
         resets.add_request(
             tx, id=id, purpose=token.purpose, method="link", address_digest=token.address_digest
         )

@@ -1,7 +1,7 @@
 """Requests for account mail with their decisions, and the digests of tokens and codes."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sqlalchemy import and_, func, or_, select, text
@@ -67,6 +67,20 @@ class Token:
 def scoped(purpose: str, name: str) -> str:
     """The name of a row that each purpose has for itself. A reset's is the bare name."""
     return name if purpose == "reset" else f"{purpose}\t{name}"
+
+
+def _holder(purpose: str, user_id: str) -> str:
+    """A token's `user_id` as it is stored.
+
+    A reset by the first release voids every token under the account's id. An undo is kept out of
+    its reach, or a thief could void the owner's undo by resetting the password.
+    """
+    return scoped(purpose, user_id) if purpose == "undo" else user_id
+
+
+def _held_by(user_ids: Collection[str], purposes: Collection[str]) -> Any:
+    holders = {_holder(purpose, user_id) for purpose in purposes for user_id in user_ids}
+    return and_(t.user_id.in_(holders), t.purpose.in_(purposes))
 
 
 def add_request(tx: Transaction, **row: Any) -> None:
@@ -184,6 +198,7 @@ def find_requests(tx: Transaction, id: str, digests: Collection[str], most: int)
 
 
 def add_token(tx: Transaction, token: Token) -> None:
+    token = replace(token, user_id=_holder(token.purpose, token.user_id))
     tx.execute(reset_tokens.insert(), {name: getattr(token, name) for name in t.keys()})  # noqa: SIM118
 
 
@@ -197,7 +212,7 @@ def open_token(tx: Transaction, purpose: str, digest: str) -> Token | None:
 
 
 def open_tokens(tx: Transaction, purpose: str, user_ids: Collection[str]) -> list[Token]:
-    return _tokens(tx, t.user_id.in_(user_ids), t.purpose == purpose, _is_open(tx))
+    return _tokens(tx, _held_by(user_ids, [purpose]), _is_open(tx))
 
 
 def open_codes(tx: Transaction, purpose: str, digests: Collection[str]) -> list[Token]:
@@ -220,7 +235,7 @@ def void(
 
     Returns their messages' ids.
     """
-    wanted: list[Any] = [t.user_id.in_(user_ids), t.purpose.in_(purposes)]
+    wanted: list[Any] = [_held_by(user_ids, purposes)]
     if after:
         made = select(q.created_at).where(q.id == t.request_id).scalar_subquery()
         wanted.append(made > select(q.created_at).where(q.id == after).scalar_subquery())
@@ -258,4 +273,8 @@ def _is_open(tx: Transaction) -> Any:
 
 def _tokens(tx: Transaction, *conditions: Any) -> list[Token]:
     query = select(reset_tokens).where(*conditions).order_by(t.expires_at)
-    return [Token(**row) for row in tx.execute(query).mappings()]
+    stored = [Token(**row) for row in tx.execute(query).mappings()]
+    return [
+        replace(each, user_id=each.user_id.removeprefix(_holder(each.purpose, "")))
+        for each in stored
+    ]
