@@ -13,10 +13,10 @@ from sendledger.account_mail import accounts
 from sendledger.core.outcome import AccountProblem, Temporary, Unknown
 from sendledger.monitoring import notices
 from sendledger.providers import connecting, oauth
-from sendledger.providers.connecting import proxy_for
 from sendledger.providers.http_client import HttpClient, Request
 from sendledger.providers.ses.adapter import SesProvider
 from sendledger.providers.ses.settings import SesSettings
+from sendledger.proxies import proxy_for
 from sendledger.reports.summaries import endpoint
 from sendledger.reports.summaries.settings import SummarySettings
 

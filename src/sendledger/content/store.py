@@ -135,17 +135,21 @@ class Store:
             ) from None
         if self._folder:
             return LocalStore(self._folder)
+        from sendledger.content.store_proxy import proxy_options  # Its imports are slow.
+
         settings = self.settings
         given: Any = settings.model_dump(exclude={"url", "timeout"}, exclude_none=True)
         if settings.secret_access_key:
             given["secret_access_key"] = settings.secret_access_key.get_secret_value()
+        options: Any = {
+            "allow_http": (settings.endpoint or "").startswith("http:"),
+            "timeout": timedelta(seconds=settings.timeout),
+            **proxy_options(settings.endpoint, settings.region),
+        }
         return S3Store.from_url(
             settings.url,
             config=given | {"disable_bulk_delete": True},  # Not every server has that call.
-            client_options={
-                "allow_http": (settings.endpoint or "").startswith("http:"),
-                "timeout": timedelta(seconds=settings.timeout),
-            },
+            client_options=options,
             retry_config={"max_retries": 0},
         )
 

@@ -5,22 +5,16 @@ import socket
 import ssl
 import time
 from base64 import b64encode
-from contextlib import suppress
 from functools import cache
 from typing import Any
-from urllib.request import getproxies_environment, proxy_bypass
 
 import aiohappyeyeballs
 from yarl import URL
 
-from sendledger.core.setting_types import is_loopback
 from sendledger.providers.http_connection import Connection, NoReply
+from sendledger.proxies import ProxyFailed, proxy_for
 
 _ADDRESSES_LAST = 10  # Seconds. A hundred connections that open together share one look-up.
-
-
-class ProxyFailed(OSError):
-    """The text never holds the proxy's password."""
 
 
 class Connector:
@@ -109,18 +103,3 @@ def login_in(url: URL) -> str | None:
     if url.user is None and url.password is None:
         return None
     return "Basic " + b64encode(f"{url.user or ''}:{url.password or ''}".encode()).decode()
-
-
-def proxy_for(url: str | URL) -> URL | None:
-    """Return the proxy, if any. Loopback gets none, nor does HTTP, whose keys it could read."""
-    url = URL(url)
-    if url.scheme != "https" or is_loopback(url.host):
-        return None
-    given = getproxies_environment().get("https", "").strip()
-    if not given or proxy_bypass(f"{url.host}:{url.port}"):
-        return None
-    with suppress(ValueError):
-        proxy = URL(given if "://" in given else f"http://{given}")
-        if proxy.scheme in ("http", "https") and proxy.host:
-            return proxy
-    raise ProxyFailed('HTTPS_PROXY must look like "http://proxy.example.com:3128"')
