@@ -92,7 +92,8 @@ def test_a_repeated_result_or_evidence_gives_no_second_event(mail):
     ]
 
 
-def test_refusals_that_are_put_down_to_the_account_at_once_are_not_told(mail):
+def test_refusals_that_are_put_down_to_the_account_at_once_are_not_told(mail, monkeypatch):
+    monkeypatch.setattr("sendledger.delivery.worker.BURST", STREAK)  # All end before one commit.
     enqueue(mail, STREAK)
     refusal = Rejected(reason="rejected", detail="554 Not today", recipient_at_fault=False)
     mail.provider.reply_with(*[refusal] * STREAK)
