@@ -6,17 +6,15 @@ import logging
 import os
 import shutil
 from contextlib import ExitStack, closing
-from functools import cache
 from pathlib import Path
 
 import pytest
-import typer.testing
 from hypothesis import HealthCheck, settings
-from sqlalchemy import event
 
-from sendledger.ledger.db import dialects
+from sendledger.ledger.db import schema
 from sendledger.ledger.db.database import Database
 from sendledger.testing import TestLedger
+from tests.support import shortcuts
 from tests.support.adapters import Deployment
 from tests.support.brokers import RabbitMQ, Redis
 from tests.support.dovecot import Dovecot
@@ -98,29 +96,19 @@ def put_logging_back(monkeypatch):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def compile_sql_once():
-    """Each test has a ledger of its own, whose engine would compile every statement afresh."""
-    make_engine, compiled, connected = dialects.make_engine, {}, {}
-
-    def sharing(url, timeout):
-        engine, driver = make_engine(url, timeout), url.drivername
-        # The dialect is part of the cache's key. It is ready for use once it has connected.
-        engine.dialect = connected.get(driver, engine.dialect)
-        event.listen(engine, "engine_connect", lambda c: connected.setdefault(driver, c.dialect))
-        engine.update_execution_options(compiled_cache=compiled)
-        return engine
-
+def take_shortcuts():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(dialects, "make_engine", sharing)
+        shortcuts.compile_sql_once(patch)
+        shortcuts.compile_mail_once(patch)
+        shortcuts.build_the_command_line_once(patch)
+        patch.setattr(schema, "upgrade", shortcuts.copying(schema.upgrade))
         yield
 
 
-@pytest.fixture(scope="session", autouse=True)
-def build_the_command_line_once():
-    """Typer's test runner would inspect every command again for each call."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(typer.testing, "_get_command", cache(typer.testing._get_command))
-        yield
+@pytest.fixture
+def real_migrations(monkeypatch):
+    """For tests of setting up a ledger. Elsewhere, a new one on SQLite is a copy."""
+    monkeypatch.setattr(schema, "upgrade", schema.upgrade.__wrapped__)
 
 
 @pytest.fixture(scope="session")

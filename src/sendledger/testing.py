@@ -267,6 +267,9 @@ class TestLedger(SendLedger):
         if not skip_waits and self._pruned_at == self._clock.offset:
             worker.periodic_tasks = [each for each in worker.periodic_tasks if each.name != "prune"]
         self._pruned_at = self._clock.offset
+        # The drain runs these itself, so a first turn would double the work of a short one.
+        for task in worker.periodic_tasks:
+            task.starts_late = not task.last_call
         if skip_waits:
             return await drain(worker, MAX_DURATION, self._clock.advance)
         return await drain(worker, 0)

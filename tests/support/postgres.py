@@ -34,6 +34,8 @@ def find_programs() -> Path | None:
 class Postgres:
     """A running server, reached at `url` as a role that may create databases."""
 
+    _how_to_copy = ""
+
     def __init__(self, url: str) -> None:
         self.url = url
 
@@ -41,7 +43,9 @@ class Postgres:
         """Make a database, empty or like the one at `copy_of`, and return its URL."""
         template = make_url(copy_of).database if copy_of else "template0"
         name = f"sendledger_test_{uuid.uuid4().hex}"
-        self._execute(f"CREATE DATABASE {name} TEMPLATE {template} ENCODING 'UTF8'")
+        self._execute(
+            f"CREATE DATABASE {name} TEMPLATE {template} ENCODING 'UTF8' {self._how_to_copy}"
+        )
         return make_url(self.url).set(database=name).render_as_string(hide_password=False)
 
     def drop_database(self, url: str) -> None:
@@ -129,6 +133,10 @@ class ThrowawayPostgres(Postgres):
             "--locale=C",
             "--no-sync",
         )
+        # Since version 15 a new database is written through the log, which takes twice as long.
+        # Copying its files forces checkpoints, but those cost little without fsync.
+        if not self._durable and int((self.folder / "data" / "PG_VERSION").read_text()) >= 15:
+            self._how_to_copy = "STRATEGY FILE_COPY"
         with (self.folder / "data" / "postgresql.conf").open("a") as settings:
             settings.write(
                 "listen_addresses = '127.0.0.1'\n"

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 from fastapi import FastAPI
-from jinja2 import BytecodeCache, Environment
+from jinja2 import Environment
 
 from sendledger.web import application
 from sendledger.web.account_pages import look
@@ -13,20 +13,8 @@ from sendledger.web.console import pages
 from tests.support.plans import write_files
 from tests.support.project import Project
 from tests.support.server import API_KEYS, Server
+from tests.support.shortcuts import CompiledTemplates
 from tests.support.vendors.resend import Resend
-
-
-class CompiledTemplates(BytecodeCache):
-    """Jinja uses an entry only if the template's name, file and source are the same."""
-
-    def __init__(self):
-        self.entries = {}
-
-    def load_bytecode(self, bucket):
-        bucket.code = self.entries.get((bucket.key, bucket.checksum))
-
-    def dump_bytecode(self, bucket):
-        self.entries[bucket.key, bucket.checksum] = bucket.code
 
 
 @pytest.fixture(scope="session", autouse=True)

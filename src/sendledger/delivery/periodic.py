@@ -22,6 +22,8 @@ class PeriodicTask:
     optional: bool = False
     #: No message waits for it. It stays out of a worker's first seconds, and a drain runs it last.
     can_wait: bool = False
+    #: It stays out of a worker's first seconds, though a drain still runs it whenever it is idle.
+    starts_late: bool = False
     #: A drain awaits this at its end, and never waits for `step`, which may be slow.
     last_call: Callable[[], Awaitable[None]] | None = None
     #: Frees what it holds, once the worker has stopped.
@@ -50,7 +52,7 @@ class PeriodicTask:
                 log.error("duty_failed", duty=self.name, error=describe(error))
 
     async def repeat(self) -> None:
-        if self.can_wait:
+        if self.can_wait or self.starts_late:
             await asyncio.sleep(FIRST_TURN)
         while True:
             self._woken.clear()
