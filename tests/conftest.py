@@ -41,21 +41,22 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_configure():
+    gc.set_threshold(50_000)  # Most of what is made either stays, or is freed without a collection.
+
+
 @pytest.hookimpl(tryfirst=True)  # Before `-m` chooses among them.
 def pytest_collection_modifyitems(items):
-    ids = {item.nodeid for item in items}
     for item in items:
-        test, _, case = item.nodeid.partition("[")
         if is_system_test(item) or item.get_closest_marker("system"):
             item.add_marker(pytest.mark.system)
-        elif "sqlite" in case and f"{test}[{case.replace('sqlite', 'postgres')}" in ids:
-            item.add_marker(pytest.mark.twin)
+        elif {"database_url", "sqlite_url"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.on_sqlite)
 
 
 def pytest_collection_finish():
     # Otherwise every full garbage collection walks all the libraries that the tests import.
     gc.freeze()
-    gc.set_threshold(20_000)  # Most of what a test makes is freed without a collection.
 
 
 @pytest.fixture(autouse=True)
@@ -106,7 +107,7 @@ def take_shortcuts():
 
 
 @pytest.fixture
-def real_migrations(monkeypatch):
+def real_migrations(take_shortcuts, monkeypatch):
     """For tests of setting up a ledger. Elsewhere, a new one on SQLite is a copy."""
     monkeypatch.setattr(schema, "upgrade", schema.upgrade.__wrapped__)
 

@@ -14,6 +14,7 @@ def is_system(request):
 
 def test_a_database_is_fast_only_on_sqlite(request, database_url):
     assert is_system(request) == database_url.startswith("postgresql")
+    assert is_system(request) != bool(request.node.get_closest_marker("on_sqlite"))
 
 
 def test_a_fixture_that_starts_processes_makes_a_system_test(request, spawn):

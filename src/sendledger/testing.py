@@ -36,7 +36,7 @@ from sendledger.core.setting_types import MAX_DURATION, parse_duration
 from sendledger.core.tags import unpack_metadata, unpack_tags
 from sendledger.core.text import suggestion
 from sendledger.delivery import fetching
-from sendledger.delivery.draining import drain
+from sendledger.delivery.draining import drain, spare_first_turns
 from sendledger.ledger.messages import queries
 from sendledger.monitoring.settings import AlertSettings
 from sendledger.providers.base import Provider, ProviderSettings
@@ -267,9 +267,7 @@ class TestLedger(SendLedger):
         if not skip_waits and self._pruned_at == self._clock.offset:
             worker.periodic_tasks = [each for each in worker.periodic_tasks if each.name != "prune"]
         self._pruned_at = self._clock.offset
-        # The drain runs these itself, so a first turn would double the work of a short one.
-        for task in worker.periodic_tasks:
-            task.starts_late = not task.last_call
+        spare_first_turns(worker)
         if skip_waits:
             return await drain(worker, MAX_DURATION, self._clock.advance)
         return await drain(worker, 0)

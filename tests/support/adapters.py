@@ -6,7 +6,7 @@ import json
 from sendledger import Evidence, SendLedger, WebhookRefused
 from sendledger.admin import history
 from sendledger.core.clock import Clock
-from sendledger.delivery.draining import drain
+from sendledger.delivery.draining import drain, spare_first_turns
 from sendledger.settings import parse_settings
 from sendledger.testing import ScriptedProvider
 from sendledger.wiring import Wiring
@@ -47,7 +47,9 @@ class Deployment(SendLedger):
 
     def drain(self, skip_waits=False):
         waits = (1e6, self.clock.advance) if skip_waits else (0,)
-        return asyncio.run(drain(make_worker(self._wiring), *waits))
+        worker = make_worker(self._wiring)
+        spare_first_turns(worker)
+        return asyncio.run(drain(worker, *waits))
 
     def trace(self, term):
         return history.trace(self._database, term)[0].as_json()

@@ -34,6 +34,12 @@ async def drain(
     return (await asyncio.to_thread(summarize_backlog, worker.context, worker.scope)).reasons
 
 
+def spare_first_turns(worker: Worker) -> None:
+    """For tests' short drains, whose work would double if each task also ran at the start."""
+    for task in worker.periodic_tasks:
+        task.starts_late = not task.last_call
+
+
 async def _until_stuck(
     worker: Worker, running: asyncio.Task[None], wait: float, skip: Callable[[float], None] | None
 ) -> None:
