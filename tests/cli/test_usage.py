@@ -73,5 +73,5 @@ def test_logs_appear_only_when_asked_for(cli, server):
     assert '"event": "attempt"' in cli(*send, "two", "--log-level", "INFO").stderr
 
 
-def test_migrate_sets_up_the_ledger(cli, database_url):
+def test_migrate_sets_up_the_ledger(cli, database_url, real_migrations):
     assert "up to date" in cli("migrate", env={"SENDLEDGER_DATABASE": database_url}).stdout
