@@ -52,7 +52,7 @@ RELEASED = {
     "0031_run_ends": "4c5db8c3fe2aa6146e258bf9b79ade45",
     "0032_purposes": "1841bda9dc95c29c742e1284fee3c14d",
     "0033_claims": "19a243af4f752489b793171535be197b",
-    "0034_ids": "911102b3dd61af55f832a34d0d825566",
+    "0034_ids": "bb16eb5d00c3cec2dd965b8a50007037",
     "0035_files": "fe0e7f2cc632a1cd1a0eb711e3d35f2a",
 }
 

@@ -87,8 +87,10 @@ def test_the_schema_can_be_renamed(postgres_url):
         assert [mail.enqueue(email(), key=key).created for key in ("old", "new")] == [False, True]
         with mail._database.write() as tx:
             tx.execute(text("SET LOCAL search_path = shop"))
+            tx.execute(text("CREATE TEMP TABLE sendledger_ids (id text, seq bigint)"))
             assert mail.enqueue(email(), key="within", within=tx.connection).created
             assert tx.execute(text("SHOW search_path")).scalar() == "shop"
+            assert tx.execute(text("SELECT count(*) FROM post.sendledger_ids")).scalar() == 3
 
 
 def test_a_database_that_is_down_is_named_without_its_password():

@@ -12,7 +12,7 @@ FUNCTION = """
 CREATE FUNCTION sendledger_keep_ids() RETURNS trigger LANGUAGE plpgsql
 SET search_path = pg_catalog AS $body$
 DECLARE
-    own_path text := set_config('search_path', quote_ident(TG_TABLE_SCHEMA), true);
+    own_path text := set_config('search_path', quote_ident(TG_TABLE_SCHEMA) || ', pg_temp', true);
 BEGIN
     IF TG_OP = 'TRUNCATE' THEN
         DELETE FROM sendledger_ids;
