@@ -37,7 +37,7 @@ async def drain(
 def spare_first_turns(worker: Worker) -> None:
     """For tests' short drains, whose work would double if each task also ran at the start."""
     for task in worker.periodic_tasks:
-        task.starts_late = not task.last_call
+        task.starts_late = not (task.last_call or task.on_commit)
 
 
 async def _until_stuck(
