@@ -26,7 +26,7 @@ from sqlalchemy.sql.visitors import InternalTraversal
 from sqlalchemy.types import TypeEngine
 
 from sendledger.core.errors import LedgerUnavailable, SettingsError
-from sendledger.ledger.db import direct
+from sendledger.ledger.db import checkpoints, direct
 from sendledger.ledger.db.postgres_url import for_psycopg
 
 if TYPE_CHECKING:  # A process loads only the dialect of its own database.
@@ -185,6 +185,8 @@ def commit(connection: Connection, purpose: Purpose) -> None:
     if purpose == "send" and connection.dialect.name == "postgresql":
         direct.run_script(connection, "COMMIT")
     connection.commit()
+    if purpose != "read" and connection.dialect.name == "sqlite":
+        checkpoints.space_out(connection)
 
 
 class Implied(ColumnElement[bool]):
