@@ -18,6 +18,7 @@ from sendledger.core.errors import ContentUnavailable
 from sendledger.delivery import fetching, filing, housekeeping
 from sendledger.ledger import tables
 from sendledger.ledger.maintenance import file_retention
+from sendledger.ledger.messages.claims import Scope
 from sendledger.testing import TestLedger
 from tests.support.backups import back_up
 from tests.support.messages import email, operator, provider, states
@@ -285,6 +286,13 @@ def test_a_slow_store_keeps_the_only_slot_until_urgent_mail_needs_it(
     over.set()
     assert list(map(got, mail.sent)) == [wanted(1), []]
     assert (mail.trace(id)["state"], mail.trace(id)["reason"]) == ("retrying", "no_store")
+
+
+def test_a_run_s_worker_does_not_give_way_to_mail_that_it_cannot_claim(make_mail):
+    mail = make_mail(provider=provider(concurrency=1))
+    mail.enqueue(email(), key="reset", lane="urgent")
+    assert fetching._is_slot_wanted(mail._wiring.context, "scripted", Scope())
+    assert not fetching._is_slot_wanted(mail._wiring.context, "scripted", Scope(run_id=1))
 
 
 def test_a_file_and_its_folders_are_synced(stored, folder, monkeypatch):

@@ -15,7 +15,7 @@ from sendledger.core.outcome import NotStarted
 from sendledger.delivery.calls import open_content
 from sendledger.delivery.context import DeliveryContext
 from sendledger.ledger.messages import contents, queries, sweeps
-from sendledger.ledger.messages.claims import Claim
+from sendledger.ledger.messages.claims import Claim, Scope
 from sendledger.ledger.messages.contents import Reader, Stored
 
 #: After a failure, attempts give up at once for this many seconds, and so keep no slot from others.
@@ -55,10 +55,10 @@ def read_ahead(context: DeliveryContext, id: str) -> Reader:
     return lambda later: later.with_files(files).whole()
 
 
-async def for_attempt(context: DeliveryContext, claim: Claim) -> NotStarted | None:
+async def for_attempt(context: DeliveryContext, claim: Claim, scope: Scope) -> NotStarted | None:
     """Give the claim its files from the store, or return the reason why it must wait."""
     assert claim.content
-    is_slot_wanted = partial(_is_slot_wanted, context, claim.provider)
+    is_slot_wanted = partial(_is_slot_wanted, context, claim.provider, scope)
     try:
         claim.content = await _fetch_in_time(_store(context), claim.content, is_slot_wanted)
     except ContentUnavailable as error:
@@ -86,13 +86,13 @@ def _fetch(store: Store, stored: Stored) -> Stored:
     return stored.with_files({d: compact.compress(first_sound(store, d, n)) for d, n in away})
 
 
-def _is_slot_wanted(context: DeliveryContext, provider: str) -> bool:
-    """Whether urgent mail is waiting for the provider's only slot."""
+def _is_slot_wanted(context: DeliveryContext, provider: str, scope: Scope) -> bool:
+    """Whether urgent mail that this worker may claim is waiting for the provider's only slot."""
     if context.providers[provider].settings.concurrency > 1:
         return False
     try:
         with context.database.read() as tx:
-            return sweeps.is_urgent_mail_due(tx, provider, context.keyring.key_ids)
+            return sweeps.is_urgent_mail_due(tx, provider, context.keyring.key_ids, scope)
     except LedgerUnavailable:  # Nothing could be claimed in its place.
         return False
 

@@ -1,7 +1,7 @@
 """One worker's calls in flight: how many more may start, and whose lease needs renewing."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 
 from sendledger.core.policy import kept_for_urgent
 from sendledger.ledger.messages.claims import Capacity, Claim
@@ -31,7 +31,7 @@ class Slots:
     def __init__(self, providers: Mapping[str, AnyProvider]) -> None:
         self._settings = {name: provider.settings for name, provider in providers.items()}
         self._leases: dict[Claim, Lease] = {}
-        self._renewed_late: set[Claim] = set()
+        self._lapsed: set[Claim] = set()
 
     @property
     def busy(self) -> bool:
@@ -51,11 +51,10 @@ class Slots:
 
     def release(self, claim: Claim) -> None:
         del self._leases[claim]
-        self._renewed_late.discard(claim)
+        self._lapsed.discard(claim)
 
     def may_have_lapsed(self, claim: Claim) -> bool:
-        """A late renewal proves nothing, as another worker may have declared the lease lapsed."""
-        return claim in self._renewed_late or self._leases[claim].may_have_lapsed()
+        return claim in self._lapsed or self._leases[claim].may_have_lapsed()
 
     def capacities(self) -> dict[str, Capacity]:
         capacities = {}
@@ -71,9 +70,12 @@ class Slots:
     def due_for_renewal(self, now: float) -> list[Claim]:
         return [claim for claim, lease in self._leases.items() if now >= lease.renew_at]
 
-    def renewed(self, claims: Iterable[Claim], lease: Lease) -> None:
+    def renewed(
+        self, claims: Iterable[Claim], lease: Lease, held: Container[tuple[int, int]]
+    ) -> None:
+        """`held` has the `seq` and `lease_id` of each lease that the ledger did renew."""
         for claim in claims:
             if claim in self._leases:
-                if self.may_have_lapsed(claim):
-                    self._renewed_late.add(claim)
+                if (claim.seq, claim.lease_id) not in held:
+                    self._lapsed.add(claim)
                 self._leases[claim] = lease

@@ -166,7 +166,7 @@ class Worker:
         self._failures, self.progressed_at = 0, time.monotonic()
         if group_commit.claims:
             self._claim_took = self.progressed_at - lease.began
-        self._slots.renewed(group_commit.renewals, lease)
+        self._slots.renewed(group_commit.renewals, lease, group_commit.renewed)
         for claim in group_commit.claims:
             self._slots.take(claim, lease)
         self.attempts += len(group_commit.claims)
@@ -261,7 +261,7 @@ class Worker:
         outcome: Outcome | NotStarted = NotStarted()
         try:
             is_away = claim.content and claim.content.away
-            wait = await fetching.for_attempt(self.context, claim) if is_away else None
+            wait = await fetching.for_attempt(self.context, claim, self.scope) if is_away else None
             message = wait or calls.outgoing(self.context, claim)
             if isinstance(message, (Rejected, NotStarted)):
                 outcome = message

@@ -35,6 +35,7 @@ class GroupCommit:
     scope: Scope = field(default_factory=Scope)
 
     claims: list[Claim] = field(default_factory=list)
+    renewed: set[tuple[int, int]] = field(default_factory=set)  # Each `seq` and `lease_id`.
     lapsed: list[str] = field(default_factory=list)
     closed: set[str] = field(default_factory=set)  # Providers that are paused or throttled.
     changed_pauses: dict[str, Health] = field(default_factory=dict)
@@ -52,7 +53,7 @@ class GroupCommit:
         health_of = partial(self._health_of, tx)
         results.record(tx, self.results, self._policy_of, health_of)
         leases = [(claim.seq, claim.lease_id) for claim in self.renewals]
-        transitions.renew_leases(tx, leases, self.default_policy.lease)
+        self.renewed = transitions.renew_leases(tx, leases, self.default_policy.lease)
         if self.reap:
             self._reap(tx)
         for name in names:

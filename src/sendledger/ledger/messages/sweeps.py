@@ -7,14 +7,14 @@ claim checks a message again before sending it, so a late sweep sends nothing wr
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, and_, func, or_, select, text
+from sqlalchemy import ColumnElement, and_, or_, select, text
 
 from sendledger.core.message import WAITING_STATES, Channel, Lane
 from sendledger.core.message_events import Release, Review
 from sendledger.core.policy import PolicyOf
 from sendledger.ledger.db.transaction import Transaction
 from sendledger.ledger.messages import snapshots, transitions
-from sendledger.ledger.messages.claims import in_lane, is_readable
+from sendledger.ledger.messages.claims import Scope, in_lane, is_readable
 from sendledger.ledger.messages.snapshots import RELEASED, SUPERSEDED, in_state, m
 from sendledger.ledger.tables import CLAIMABLE, WAITING, runs
 
@@ -74,7 +74,9 @@ def _release(tx: Transaction, run_id: int, policy_of: PolicyOf) -> int:
 
 
 def _has(*states: str) -> ColumnElement[bool]:
-    return select(m.seq).where(in_state(*states), m.run_id == runs.c.id).exists()
+    """Not EXISTS, which PostgreSQL may answer by reading all unsent mail."""
+    own = select(m.seq).where(in_state(*states), m.run_id == runs.c.id)
+    return own.limit(1).scalar_subquery().is_not(None)
 
 
 class Movable(NamedTuple):
@@ -88,18 +90,19 @@ class Movable(NamedTuple):
 
 def waiting_providers(tx: Transaction) -> list[str]:
     """The providers that have claimable mail, at one index probe each."""
-    names = [""]
-    while name := tx.execute(
-        select(func.min(m.provider)).where(text(CLAIMABLE), m.provider > names[-1])
-    ).scalar():
+    names, first = [""], select(m.provider).where(text(CLAIMABLE)).order_by(m.provider).limit(1)
+    while name := tx.execute(first.where(m.provider > names[-1])).scalar():
         names.append(name)
     return names[1:]
 
 
-def is_urgent_mail_due(tx: Transaction, provider: str, key_ids: Sequence[str]) -> bool:
+def is_urgent_mail_due(
+    tx: Transaction, provider: str, key_ids: Sequence[str], scope: Scope
+) -> bool:
     """Redriven mail does not count, since it may need the same store as the mail that asks."""
     due = (*in_lane("urgent"), m.due_at <= tx.now, m.redriven_at.is_(None), is_readable(key_ids))
-    return bool(tx.execute(select(m.seq).where(*due).limit(1), {"provider": provider}).first())
+    first = select(m.seq).where(*due, *scope.conditions()).limit(1)
+    return bool(tx.execute(first, {"provider": provider}).first())
 
 
 def waiting_for(tx: Transaction, provider: str) -> list[str]:

@@ -125,10 +125,14 @@ def accept(tx: Transaction, rows: Sequence[tuple[int, float, str | None, float |
         writing.messages_accepted(tx, (row[0] for row in rows))
 
 
-def renew_leases(tx: Transaction, leases: Sequence[tuple[int, int]], seconds: float) -> None:
-    """A lease is a `seq` and a `lease_id`. One that has been declared lapsed stays lapsed."""
-    if leases:
-        tx.execute_rows(_renew(tx.dialect), leases, until=tx.now + seconds)
+def renew_leases(
+    tx: Transaction, leases: Sequence[tuple[int, int]], seconds: float
+) -> set[tuple[int, int]]:
+    """A lease is a `seq` and a `lease_id`. Returns those that had not been declared lapsed."""
+    if not leases:
+        return set()
+    renewed = tx.execute_rows(_renew(tx.dialect), leases, until=tx.now + seconds)
+    return {(seq, lease_id) for seq, lease_id in renewed}
 
 
 def wipe_sealed(tx: Transaction) -> None:
@@ -192,7 +196,8 @@ def _accept(dialect: Dialect) -> Executable:
 def _renew(dialect: Dialect) -> Executable:
     given = given_rows(dialect, seq=BigInteger, lease_id=BigInteger).c
     ours = (m.seq == given.seq, m.lease_id == given.lease_id, m.lease_until.is_not(None))
-    return messages.update().where(*ours).values(lease_until=bindparam("until"))
+    renewing = messages.update().where(*ours).values(lease_until=bindparam("until"))
+    return renewing.returning(m.seq, m.lease_id)
 
 
 _WIPE_SEALED = contents.delete().where(
