@@ -1,4 +1,4 @@
-"""What a claim reads and writes, counted in the database's own steps."""
+"""What a claim and a worker's other queries read and write, counted in the database's own steps."""
 
 import math
 import re
@@ -10,8 +10,10 @@ from sqlalchemy import NullPool, create_engine, text
 
 from sendledger import ledger
 from sendledger.core.outcome import Accepted
+from sendledger.core.setting_types import Limit
 from sendledger.ledger.db.dialects import parse_url
-from sendledger.ledger.messages import bookmarks
+from sendledger.ledger.maintenance import pruning
+from sendledger.ledger.messages import bookmarks, reconcile
 from sendledger.ledger.messages.claims import Capacity, Scope
 from sendledger.ledger.messages.group_commit import GroupCommit
 from sendledger.ledger.messages.results import Result
@@ -105,6 +107,37 @@ def test_an_open_snapshot_does_not_make_claims_read_what_was_sent(postgres_url, 
         other.execution_options(isolation_level="REPEATABLE READ").execute(text("SELECT 1"))
         steps = [send(mail, 20)[1] for _ in range(14)]
     assert 0 < steps[-1] <= steps[2] + 5
+
+
+def entries_read(mail, work):
+    steps = []
+    with mail._database.write() as tx, counting(tx, steps):
+        work(tx)
+    return len(steps)
+
+
+def test_pruning_and_polling_read_only_their_batch(postgres_url, lasting_bookmarks, monkeypatch):
+    monkeypatch.setattr(pruning, "BATCH", 5)
+    engine = create_engine(parse_url(postgres_url), poolclass=NullPool)
+    with TestLedger(database=postgres_url) as mail, engine.connect() as other:
+        enqueue(mail, 300)
+        send(mail, 300)
+        change(mail, finished_at=m.seq, poll_at=m.seq)
+        assert entries_read(mail, lambda tx: pruning.bodies(tx, tx.now)) < 50
+
+        other.execution_options(isolation_level="REPEATABLE READ").execute(text("SELECT 1"))
+        change(mail, m.seq < 290, poll_at=None)
+        found = []
+
+        def poll(tx):
+            due = reconcile.take_due(
+                tx, "poll", mail.provider.name, Limit(100, 1), Scope(), most=2, patience=60
+            )
+            found.extend(each.seq for each in due)
+
+        at_first, afterwards = entries_read(mail, poll), entries_read(mail, poll)
+        assert sorted(found) == [290, 291, 292, 293]
+        assert afterwards < 50 < at_first
 
 
 def test_mail_that_appears_behind_a_bookmark_goes_soon(mail, lasting_bookmarks):

@@ -11,7 +11,7 @@ from sendledger.ledger.db.transaction import Transaction
 from sendledger.ledger.maintenance import pruning
 from sendledger.ledger.maintenance.redaction import Mention
 from sendledger.ledger.messages import contents, labelling, outbox
-from sendledger.ledger.messages.snapshots import m
+from sendledger.ledger.messages.snapshots import OLDEST_FIRST, m
 from sendledger.ledger.resets import names_address
 from sendledger.ledger.tables import attempts, observations, plans, recipients, runs, suppressions
 
@@ -20,7 +20,7 @@ q, t, o = tables.reset_requests.c, tables.reset_tokens.c, tables.outbox.c
 
 def message_ids(tx: Transaction, address: str) -> Sequence[str]:
     own = select(recipients.c.seq).where(recipients.c.address == address)
-    return tx.execute(select(m.id).where(m.seq.in_(own)).order_by(m.seq)).scalars().all()
+    return tx.execute(select(m.id).where(m.seq.in_(own)).order_by(OLDEST_FIRST)).scalars().all()
 
 
 def reset_requests(

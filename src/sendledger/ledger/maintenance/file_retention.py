@@ -17,7 +17,7 @@ from sendledger.ledger.db.database import Database
 from sendledger.ledger.db.dialects import insert
 from sendledger.ledger.db.transaction import Transaction
 from sendledger.ledger.maintenance.pruning import delete_batch
-from sendledger.ledger.messages.snapshots import m
+from sendledger.ledger.messages.snapshots import OLDEST_FIRST, m
 from sendledger.ledger.shared import watermarks
 from sendledger.ledger.tables import DROPPED, file_uses, files, stored_files
 
@@ -167,7 +167,7 @@ def needed(tx: Transaction) -> dict[bytes, list[str]]:
 
 def users_of(tx: Transaction, digest: bytes) -> Sequence[str]:
     using = select(m.id).where(m.seq == u.seq, u.digest == digest, u.dropped_at.is_(None))
-    return tx.execute(using.order_by(m.seq)).scalars().all()
+    return tx.execute(using.order_by(OLDEST_FIRST)).scalars().all()
 
 
 def take_over(tx: Transaction, owner: str, former: str | None = None) -> int:

@@ -13,7 +13,7 @@ from sendledger.ledger.db.transaction import Transaction
 from sendledger.ledger.events import progress, reading
 from sendledger.ledger.messages import contents, labelling, snapshots, tagging
 from sendledger.ledger.messages.recipients import IS_LISTED
-from sendledger.ledger.messages.snapshots import in_state, m
+from sendledger.ledger.messages.snapshots import OLDEST_FIRST, in_state, m
 from sendledger.ledger.reports.ticks import HAS_RUN
 from sendledger.ledger.shared import watermarks
 from sendledger.ledger.tables import (
@@ -174,7 +174,7 @@ def _resolved(
     next_ends = select(m.finished_at).where(*ahead).order_by(m.finished_at).limit(BATCH)
     if not (ends := tx.execute(next_ends).scalars().all()):
         return 0
-    batch = select(m.seq).where(*ahead, m.finished_at <= ends[-1]).order_by(m.seq)
+    batch = select(m.seq).where(*ahead, m.finished_at <= ends[-1]).order_by(OLDEST_FIRST)
     seqs = tx.execute(snapshots.locking(batch, skip_locked=False)).scalars().all()
     remove(tx, seqs)
     watermarks.move(tx, job, ends[-1])

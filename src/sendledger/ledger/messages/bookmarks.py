@@ -39,6 +39,6 @@ class Bookmark:
 
 
 def of(tx: Transaction, *search: Hashable) -> Bookmark:
-    """They last as long as the connection, which the send loop keeps."""
+    """They last as long as the connection, which a worker keeps."""
     kept: dict[Hashable, Bookmark] = tx.connection.info.setdefault("bookmarks", {})
     return kept.get(search) or kept.setdefault(search, Bookmark())

@@ -16,7 +16,6 @@ from sqlalchemy import (
     and_,
     bindparam,
     case,
-    func,
     literal_column,
     or_,
     select,
@@ -372,7 +371,12 @@ _ANY_SENDING = (
 )
 _NEXT_DUE = select(
     *(
-        select(func.min(m.due_at)).where(*in_lane(lane), m.due_at > NOW).scalar_subquery()
+        # Not min(), which PostgreSQL may answer by reading all of a smaller index.
+        select(m.due_at)
+        .where(*in_lane(lane), m.due_at > NOW)
+        .order_by(m.due_at)
+        .limit(literal_column("1"))
+        .scalar_subquery()
         for lane in LANES
     )
 )

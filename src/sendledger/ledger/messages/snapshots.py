@@ -26,6 +26,9 @@ from sendledger.ledger.tables import UNSENT, contents, messages, recipients, run
 m = messages.c
 NOW = bindparam("now", type_=Double)
 WITH_RUNS = messages.outerjoin(runs, runs.c.id == m.run_id)
+#: Sorts the messages that another index has found. Ordered by `seq` itself, a writer on PostgreSQL
+#: would read every message through the primary key to avoid the sort.
+OLDEST_FIRST = m.seq + literal_column("0")
 
 #: A condition on a run: it is approved, or needs no approval.
 APPROVED = or_(runs.c.hold.is_(None), runs.c.approved_at.is_not(None))

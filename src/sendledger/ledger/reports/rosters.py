@@ -12,7 +12,7 @@ from sqlalchemy import ColumnElement, and_, func, or_, select
 
 from sendledger.ledger.db.dialects import insert
 from sendledger.ledger.db.transaction import Transaction
-from sendledger.ledger.messages.snapshots import APPROVED, in_state, m
+from sendledger.ledger.messages.snapshots import APPROVED, OLDEST_FIRST, in_state, m
 from sendledger.ledger.reports import runs
 from sendledger.ledger.reports.runs import Run, r
 from sendledger.ledger.tables import absences, roster_members, rosters
@@ -137,7 +137,7 @@ def recipients_by_messages(tx: Transaction, run: Run) -> list[tuple[str, str]]:
     """Without a roster: each key and address in the period, whose revisions each have only some."""
     same = select(r.id).where(r.report == run.report, r.period == run.period)
     revisions = tx.execute(same.where(r.revision <= run.revision)).scalars().all()
-    query = select(m.key, m.recipient).where(m.run_id.in_(revisions)).order_by(m.seq)
+    query = select(m.key, m.recipient).where(m.run_id.in_(revisions)).order_by(OLDEST_FIRST)
     return [(key, address) for key, address in tx.execute(query)]
 
 

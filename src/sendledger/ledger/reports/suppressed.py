@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, and_, or_, select
 
 from sendledger.core.message import WAITING_STATES
 from sendledger.ledger.db.transaction import Transaction
-from sendledger.ledger.messages.snapshots import WITH_RUNS, in_state, m
+from sendledger.ledger.messages.snapshots import OLDEST_FIRST, WITH_RUNS, in_state, m
 from sendledger.ledger.reports.rosters import MISSING, Roster, a
 from sendledger.ledger.reports.runs import Run
 from sendledger.ledger.shared.suppressions import APPLIES, s
@@ -56,6 +56,6 @@ def _find(tx: Transaction, *which: ColumnElement[bool]) -> list[Suppressed]:
     )
     query = select(m.run_id, m.id, m.key, to.address, s.reason, s.created_at).select_from(joined)
     unserved = (to.accepted_at.is_(None), to.cleared_at.is_(None))
-    rows = tx.execute(query.where(*unserved, *which).order_by(m.seq, s.created_at))
+    rows = tx.execute(query.where(*unserved, *which).order_by(OLDEST_FIRST, s.created_at))
     # An address can be suppressed in several scopes. The newest speaks for them.
     return list({(row.id, row.address): Suppressed(*row) for row in rows}.values())
