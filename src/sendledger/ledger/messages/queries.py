@@ -119,8 +119,6 @@ class Filter:
         return [*found, m.seq.in_(_addressed_to(self.address))] if self.address else found
 
 
-# Adding zero hides the index, or the planner may avoid a sort by reading every message.
-_OLDEST_FIRST = m.seq + literal_column("0")
 _OWN = [m[f.name] if f.name in m else runs.c[f.name] for f in fields(Message)[:-1]]
 _MESSAGES = select(*_OWN, *snapshots.FIELDS).select_from(WITH_RUNS)
 
@@ -151,7 +149,7 @@ def by_seqs(tx: Transaction, seqs: Collection[int]) -> list[Message]:
 def matching(
     tx: Transaction, filter: Filter, limit: int | None = None, offset: int = 0
 ) -> list[Message]:
-    found = _MESSAGES.where(*filter.conditions()).order_by(_OLDEST_FIRST)
+    found = _MESSAGES.where(*filter.conditions()).order_by(snapshots.OLDEST_FIRST)
     return _load(tx, found.limit(limit).offset(offset or None))
 
 
