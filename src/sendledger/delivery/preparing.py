@@ -111,8 +111,13 @@ class Preparer:
         forms = (compared,) if earlier == compared else (compared, earlier)
         return self.prepare_content(content, key, *map(pack, forms))
 
-    def prepare_content(self, content: Content, key: str, *given: bytes) -> NewMessage:
-        """The first of `given` is stored as the fingerprint. Any of them matches a stored one."""
+    def prepare_content(
+        self, content: Content, key: str, *given: bytes, lacks_to: bool = False
+    ) -> NewMessage:
+        """The first of `given` is stored as the fingerprint. Any of them matches a stored one.
+
+        `lacks_to` is for a dead letter, which gets its address from a redrive.
+        """
         check_key(key)
         context, options = self.context, self.options
         lane, sealed = options.get("lane", "normal"), options.get("sealed", False)
@@ -121,7 +126,10 @@ class Preparer:
         outgoing = divert(content, context.redirect_to)
         if isinstance(outgoing, EmailContent):
             outgoing = outgoing._replace(add_headers=True)
-        size = check_carried(provider, outgoing, sealed)
+        checked = outgoing
+        if lacks_to and isinstance(outgoing, EmailContent):
+            checked = outgoing._replace(to=(outgoing.sender,))
+        size = check_carried(provider, checked, sealed)
         data, sealed_with = pack(outgoing), None
         given = given or (pack(content),)
         fingerprints = list(map(fingerprint, given))

@@ -151,15 +151,16 @@ class Composer:
             reason, problem = lack.reason, lack.detail
         # With no content stored, nothing can send it without its files.
         bare = content._replace(attachments=(), text="", html=None)
-        message = replace(self._preparer.prepare_content(bare, key, said), data=None)
-        return _dead(message, entry, reason, problem)
+        message = self._preparer.prepare_content(bare, key, said, lacks_to=True)
+        return _dead(replace(message, data=None), entry, reason, problem)
 
     def _addressed(self, key: str, entry: Entry, content: EmailContent, said: bytes) -> NewMessage:
         try:
             addressed = content._replace(to=(_address(entry),))
             message = self._preparer.prepare_content(addressed, key, said)
-        except InvalidAddress as error:
-            message = self._preparer.prepare_content(content, key, said)
+        except InvalidMessage as error:
+            # This fails too, unless it is only the address that the provider cannot carry.
+            message = self._preparer.prepare_content(content, key, said, lacks_to=True)
             return _dead(message, entry, "invalid_address", str(error))
         message.state = "held"
         return message
