@@ -35,10 +35,11 @@ def prepared(database):
 
 
 def test_a_statement_is_prepared_once_and_outlasts_a_rollback(on_postgres):
-    [name] = prepared(on_postgres)
+    names = prepared(on_postgres)
+    assert len(names) == 2  # The other one begins the transaction.
     with suppress(ZeroDivisionError), on_postgres.write("send"):
         raise ZeroDivisionError
-    assert prepared(on_postgres) == [name]
+    assert prepared(on_postgres) == names
 
 
 @pytest.mark.parametrize(
