@@ -2,7 +2,7 @@
 
 python -m benchmarks.sending [http] [smtp] [kills] [history] [--rounds N] [--mails N] [--history N]
 
-`history` needs about 12 GB of disk, and some 15 minutes to fill both databases in turn.
+`history` needs about 15 GB of disk, and some 20 minutes to fill both databases in turn.
 It exits with 1 if a sender failed. A missed target is only reported.
 """
 
