@@ -6,7 +6,7 @@ from sendledger.core.errors import InputError
 from sendledger.core.validation import freeze
 from tests.support.plans import write_files
 
-FILES = ("logo.png", "art/my logo.png", "brands/a.png", "private.png", "../shared.png")
+FILES = ("logo.png", "art/my logo.png", "brands/a.png", "private.png", "../outside.png")
 
 
 @pytest.fixture
@@ -64,7 +64,7 @@ def test_what_is_no_image_of_the_templates_is_left_alone(render, html):
     [
         ('<img src="gone.png">', "", "'gone.png' is not one of the template's"),
         ('<img src="logo.bmp">', "", "Save it as PNG"),
-        ('<img src="../shared.png">', "", "outside the template's folder"),
+        ('<img src="../outside.png">', "", "outside the template's folder"),
         ('<img src="C:\\logo.png">', "", "outside the template's folder"),
         ('<img src="file:///logo.png">', "", "outside the template's folder"),
         ('<img src="{{ x }}">', "private.png", "needs a fixed start"),
@@ -79,7 +79,7 @@ def test_an_image_that_cannot_be_embedded_is_an_error(render, html, x, words):
 
 def test_a_link_out_of_the_folder_is_not_followed(render, tmp_path):
     (tmp_path / "t").mkdir()
-    (tmp_path / "t/link.png").symlink_to(tmp_path / "shared.png")
+    (tmp_path / "t/link.png").symlink_to(tmp_path / "outside.png")
     with pytest.raises(InputError, match="not one of the template's"):
         render('<img src="link.png">')
 
